@@ -1,0 +1,1 @@
+"""Speed and memory, each against an honest peer in the same run."""

@@ -1,0 +1,26 @@
+"""Kernel ridge regression studies: from a YAML grid to a cube to a verdict on the theory."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.experiments.interface import vectorized
+    from orchestrator.streams import stream
+
+__all__ = ["stream", "vectorized"]
+
+# Imported on first use, so that `--help` and a worker's cells do not wait for Dask or matplotlib.
+_HOMES = {
+    "stream": "streams",
+    "vectorized": "experiments.interface",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

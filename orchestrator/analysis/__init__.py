@@ -1,0 +1,1 @@
+"""Rates, bounds and comparisons: xarray in, xarray out."""

@@ -1,0 +1,1 @@
+"""From a study to Dask tasks to a cube."""

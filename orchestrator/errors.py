@@ -1,0 +1,38 @@
+"""The errors that a user can cause, each with a message that names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input or a refusal. Nothing stored was changed; the command exits with 2."""
+
+
+class RunError(RuntimeError):
+    """A run could not go on, because of its cluster or its disk. Saved cells are kept."""
+
+
+class EntryError(InputError):
+    """A fault in one entry of a spec. The spec's reader adds the file and the line.
+
+    `path` leads to the entry, as in ("grid", "alpha") or ("expect", 0, "along").
+    """
+
+    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
+        super().__init__(path, message)
+        self.path = path
+        self.message = message
+
+    def __str__(self) -> str:
+        entry = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.path)
+        return f"{entry.removeprefix('.')} {self.message}".strip()
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them all."""
+    words = list(known)
+    nearest = [other for other in words if other.casefold() == word.casefold()]
+    nearest = nearest or get_close_matches(word, words, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]}?"
+    return f"Choose from: {', '.join(words)}." if words else "There are none."

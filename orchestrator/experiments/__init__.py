@@ -1,0 +1,1 @@
+"""Pure functions from parameters to outputs, with their generators and bounds."""

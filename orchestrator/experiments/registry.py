@@ -1,0 +1,18 @@
+"""The built-in experiments. Each is the function of that name in its module."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+BUILT_INS = {
+    "covariate_shift": "orchestrator.experiments.shift.covariate_shift",
+    "linearization": "orchestrator.experiments.shift.linearization",
+    "sobolev_rate": "orchestrator.experiments.sobolev.sobolev_rate",
+    "transfer": "orchestrator.experiments.sobolev.transfer",
+    "table": "orchestrator.experiments.tables.table",
+}
+
+
+def built_in(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(import_module(BUILT_INS[name]), name)
+    return function
