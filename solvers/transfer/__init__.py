@@ -1,0 +1,1 @@
+"""Smoothness-adaptive fits, and transfer from a source sample through an offset."""
