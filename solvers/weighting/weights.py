@@ -1,0 +1,117 @@
+"""Importance weights: the target's density over the source's, estimated from rows of each."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from solvers.arrays import FloatArray, floats, points
+from solvers.weighting.logistic import logistic_log_ratio
+from solvers.weighting.ulsif import ulsif_ratio
+
+MIN_ROWS = 8
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class ImportanceWeights:
+    """One weight for each source row, in `values`."""
+
+    values: FloatArray
+
+    @property
+    def ess(self) -> float:
+        """The effective sample size (Σw)² / Σw²: n for equal weights, 1 if one row has it all."""
+        shares = self.values / self.values.sum()
+        return float(1 / (shares @ shares))
+
+
+def importance_weights(
+    X: ArrayLike,
+    X_target: ArrayLike,
+    *,
+    method: Any = "classifier",
+    relative: float = 0.0,
+    clip: float | None = None,
+    seed: int = 0,
+) -> ImportanceWeights:
+    """Estimate w = q / (a·q + (1−a)·p) at the rows of X, for X drawn from p and X_target from q.
+
+    X         source rows, shape (n, d)
+    X_target  unlabelled target rows, shape (m, d)
+    method    "classifier": logistic regression with the quadratic terms that the data support;
+              "ulsif": least squares on Gaussian bumps;
+              or a scikit-learn classifier with `predict_proba`, which is cross-fitted
+    relative  a, in [0, 1). At 0, w is the plain ratio q/p, scaled to mean 1; otherwise w ≤ 1/a
+    clip      truncate the weights at this value
+    """
+    if not 0 <= relative < 1:
+        raise ValueError(f"relative must be at least 0 and below 1, not {relative}.")
+    if clip is not None and not clip > 0:
+        raise ValueError(f"clip must be positive, or None for no truncation, not {clip}.")
+    if method not in ("classifier", "ulsif") and not hasattr(method, "predict_proba"):
+        raise ValueError(
+            'method must be "classifier", "ulsif" or a scikit-learn classifier with '
+            f"predict_proba, not {method!r}."
+        )
+    source, target = _standardised(_rows(X, "X"), _rows(X_target, "X_target"))
+    rng = np.random.default_rng(seed)
+
+    if source.shape[1] == 0:
+        weights = np.ones(len(source))
+    elif method == "ulsif":
+        weights = ulsif_ratio(source, target, relative, rng)
+        if not weights.any():
+            raise ValueError(
+                "uLSIF gives every row a weight of zero: the source and the target do not overlap. "
+                "Leave out the features that separate them."
+            )
+        if relative == 0:
+            weights /= weights.mean()
+    else:
+        if method == "classifier":
+            log_ratio = logistic_log_ratio(source, target)
+        else:
+            log_ratio = _cross_fitted_log_ratio(method, source, target, rng)
+        ratio = np.exp(log_ratio - log_ratio.max())
+        ratio /= ratio.mean()
+        weights = ratio / (relative * ratio + 1 - relative)
+    return ImportanceWeights(weights if clip is None else np.minimum(weights, clip))
+
+
+def _rows(values: ArrayLike, name: str) -> FloatArray:
+    rows = floats(points(name, values))
+    if len(rows) < MIN_ROWS:
+        raise ValueError(f"{name} has n_samples = {len(rows)}. Weights need {MIN_ROWS} or more.")
+    return rows
+
+
+def _standardised(X: FloatArray, X_target: FloatArray) -> list[FloatArray]:
+    """Both sets in their pooled units, without constant features. The ratio is unchanged."""
+    if X.shape[1] != X_target.shape[1]:
+        raise ValueError(
+            f"X has {X.shape[1]} features and X_target has {X_target.shape[1]}. "
+            "Give both the same columns."
+        )
+    features = np.concatenate([X, X_target]).T.copy()
+    features = features[np.ptp(features, axis=1) > 0]
+    features -= features.mean(axis=1, keepdims=True)
+    features /= features.std(axis=1, keepdims=True)
+    return np.split(features.T, [len(X)])
+
+
+def _cross_fitted_log_ratio(
+    classifier: Any, X: FloatArray, X_target: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    """Log odds from fits that did not see the row, since a flexible classifier memorises it."""
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+    rows = np.concatenate([X, X_target])
+    is_target = np.arange(len(rows)) >= len(X)
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=int(rng.integers(2**32)))
+    p = cross_val_predict(classifier, rows, is_target, cv=folds, method="predict_proba")
+    # Trees give probabilities of exactly 0 and 1, which no sample of this size can support.
+    p = np.maximum(p[: len(X)], 1 / len(rows))
+    log_odds: FloatArray = np.log(p[:, 1] / p[:, 0])
+    return log_odds
