@@ -1,0 +1,141 @@
+"""Importance-weighted kernel ridge regression in high dimension, with the paper's bounds."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from orchestrator.experiments.interface import About, PlugIn, Traits, call_with_named, vectorized
+from orchestrator.experiments.shift.bounds import BOUNDS, bounds
+from orchestrator.experiments.shift.parameters import (
+    Decay,
+    Degree,
+    Design,
+    Dimension,
+    KernelChoice,
+    ShiftSize,
+    TestSize,
+    TrainingSize,
+)
+from orchestrator.experiments.shift.profiles import linearize
+from orchestrator.experiments.shift.resources import (
+    FEWEST_FOR_A_RATIO,
+    PLUG_IN_DRAWS,
+    cell_memory,
+    check_cell,
+)
+from orchestrator.experiments.shift.risks import exact_risks, plug_in_risks, simulated_risks
+from orchestrator.experiments.shift.sample import draw_sample, standard_noise
+from orchestrator.experiments.shift.smoothing import Solving
+from orchestrator.experiments.solving import (
+    MEMORY,
+    SOLVER_ERROR,
+    TOL,
+    Memory,
+    Rank,
+    Seed,
+    Solver,
+    Tol,
+)
+from solvers.arrays import FloatArray
+
+OUTPUTS = {
+    "bias2": "squared bias under q",
+    "variance": "variance under q",
+    "risk": "excess risk under q: bias2 + variance",
+    "risk_se": "standard error of risk from the noise draws; 0 where it is exact",
+    "empirical_risk": "squared error under q of the fit to one noisy sample",
+    "ess": "effective sample size of the weights",
+    "variance_bound": "leading term of Theorem 4.4",
+    "variance_bound_sharp": "what Theorem 4.4's proof derives, with the kernel's constant part",
+    "bias_intrinsic": "Theorem 4.5's intrinsic term",
+    "bias_reweighting": "leading term of Theorem 4.5's re-weighting bias",
+    "solver_error": SOLVER_ERROR,
+}
+
+
+@Traits(revision=1, outputs=OUTPUTS, draw=draw_sample, memory=cell_memory, check=check_cell)
+@vectorized("C")
+def covariate_shift(
+    *,
+    n: TrainingSize,
+    d: Dimension = 500,
+    alpha: Decay = 1.0,
+    h: ShiftSize = 1.0,
+    C: Annotated[float | FloatArray, About("λ = C·n^−lambda_decay", above=0)] = 1e-3,
+    seed: Seed = 0,
+    lambda_decay: Annotated[float, About("how fast λ falls with n", at_least=0, at_most=10)] = 0.5,
+    kernel: KernelChoice = "polynomial",
+    degree: Degree = 5,
+    estimator: Annotated[
+        Literal["fixed"] | PlugIn, About("ridge regression at that λ, or your own fit(X, y, ...)")
+    ] = "fixed",
+    weighting: Annotated[
+        Literal["truncated", "none", "ratio", "estimated"],
+        About("min(w, clip), 1, w = q/p, or min(ŵ, clip) with ŵ from unlabelled rows"),
+    ] = "truncated",
+    clip: Annotated[float, About("the largest truncated or estimated weight", above=0)] = 10.0,
+    ratio_method: Annotated[
+        Literal["classifier", "ulsif"], About("how an estimated weighting finds ŵ")
+    ] = "classifier",
+    n_unlabelled: Annotated[
+        int, About("rows from q for ŵ, apart from the test set", at_least=FEWEST_FOR_A_RATIO)
+    ] = 1000,
+    design: Design = "gaussian",
+    target: Annotated[
+        Literal["sine", "rkhs"], About("sin‖x‖², or a random kernel expansion of norm 1")
+    ] = "sine",
+    target_terms: Annotated[int, About("terms of that expansion", at_least=1, at_most=5000)] = 20,
+    noise: Annotated[float, About("standard deviation of the noise", at_least=0)] = 1.0,
+    n_test: TestSize = 2500,
+    noise_draws: Annotated[
+        int | None,
+        About(
+            "estimate the risk from this many draws of the noise, each with both signs; "
+            f"unset, it is exact, or from {PLUG_IN_DRAWS} draws for your own estimator",
+            at_least=2,
+        ),
+    ] = None,
+    solver: Solver = "auto",
+    rank: Rank = None,
+    tol: Tol = TOL,
+    memory: Memory = MEMORY,
+    client: Any = None,
+) -> dict[str, FloatArray | float]:
+    """Bias, variance and their bounds for weighted kernel ridge regression under covariate shift.
+
+    After Chen, Liu, Suzuki and Cevher (2024). The bounds are NaN where the theorems do not apply:
+    for a kernel that is not a function of the inner product, and for your own estimator.
+    """
+    cell = dict(locals())
+    sample = call_with_named(draw_sample, **cell)
+    Cs = np.atleast_1d(C).astype(np.float64)
+    lam = Cs * float(n) ** -lambda_decay
+    solving = Solving(solver, rank, tol, memory, seed, client)
+
+    if callable(estimator):
+        data = {"kernel": sample.kernel, "weights": sample.weights, "X_target": sample.X_target}
+        offers = (cell | data | {"C": c, "lam": one} for c, one in zip(Cs, lam, strict=True))
+        noises = noise * standard_noise(seed, n, noise_draws or PLUG_IN_DRAWS)
+        risks = list(plug_in_risks(sample, noises, estimator, offers))
+    elif noise_draws is None:
+        risks = list(exact_risks(sample, noise, lam, solving))
+    else:
+        noises = noise * standard_noise(seed, n, noise_draws)
+        risks = list(simulated_risks(sample, noises, lam, solving))
+    outputs = {name: np.array([at_C[name] for at_C in risks]) for name in risks[0]}
+
+    linear = linearize(kernel, degree, sample.sigma_p)
+    if linear is None or callable(estimator):
+        outputs |= {name: np.full(len(lam), np.nan) for name in BOUNDS}
+    else:
+        outputs |= bounds(
+            sample.X,
+            linear,
+            n * lam,
+            weights=sample.weights,
+            ratio=sample.ratio,
+            noise=noise,
+            sigma_q=sample.sigma_q,
+        )
+    outputs["ess"] = np.full(len(lam), sample.ess)
+    return {name: outputs[name].reshape(np.shape(C))[()] for name in OUTPUTS}

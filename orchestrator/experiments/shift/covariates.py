@@ -1,0 +1,69 @@
+"""The training distribution p, the test distribution q, and samples from each."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from orchestrator.experiments.shift.orthogonal import orthogonal_factor
+from orchestrator.streams import stream
+from solvers.arrays import FloatArray
+
+CACHED_TEST_SETS = 10
+LARGEST_CACHED = 2 * 10**6  # numbers in one test set
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """p = N(0, Σp) and q = N(0, Σq), with Σp = diag(i^−α) and Σq⁻¹ = Σp⁻¹ + diag(ε).
+
+    ε is uniform on [0, h]. No stream is named by α or h, so cells that differ in those are paired.
+    """
+
+    d: int
+    alpha: float
+    h: float
+    design: str
+    seed: int
+
+    @cached_property
+    def epsilon(self) -> FloatArray:
+        return self.h * stream(self.seed, "shift", "epsilon").random(self.d)
+
+    @cached_property
+    def sigma_p(self) -> FloatArray:
+        return np.arange(1, self.d + 1, dtype=np.float64) ** -self.alpha
+
+    @cached_property
+    def sigma_q(self) -> FloatArray:
+        return self.sigma_p / (1 + self.epsilon * self.sigma_p)
+
+    def log_ratio(self, X: FloatArray) -> FloatArray:
+        """log q(x)/p(x) for each row."""
+        log_determinants = np.log1p(self.epsilon * self.sigma_p).sum()
+        logs: FloatArray = (log_determinants - np.einsum("ij,ij,j->i", X, X, self.epsilon)) / 2
+        return logs
+
+    def training(self, n: int) -> FloatArray:
+        return _standard(n, self.d, self.design, self.seed, "training") * np.sqrt(self.sigma_p)
+
+    def test(self, n: int) -> FloatArray:
+        """The points that stand for q in every risk, whatever the training size."""
+        standard = _remembered if n * self.d <= LARGEST_CACHED else _standard
+        return standard(n, self.d, self.design, self.seed, "test") * np.sqrt(self.sigma_q)
+
+    def unlabelled(self, n: int) -> FloatArray:
+        """More rows from q, apart from the test set, for estimating the ratio."""
+        return _standard(n, self.d, self.design, self.seed, "unlabelled") * np.sqrt(self.sigma_q)
+
+
+def _standard(rows: int, d: int, design: str, seed: int, purpose: str) -> FloatArray:
+    """Z, whose entries have mean 0 and variance 1."""
+    Z = stream(seed, "shift", purpose, rows, d).standard_normal((rows, d))
+    if design == "orthogonal":
+        Z = orthogonal_factor(Z) if rows >= d else np.ascontiguousarray(orthogonal_factor(Z.T).T)
+        Z *= np.sqrt(max(rows, d))
+    return Z
+
+
+_remembered = lru_cache(CACHED_TEST_SETS)(_standard)

@@ -1,0 +1,21 @@
+"""The parameters that `covariate_shift` and `linearization` share."""
+
+from typing import Annotated, Literal
+
+from orchestrator.experiments.interface import About, PlugIn
+
+TrainingSize = Annotated[int, About("training size", at_least=1)]
+Dimension = Annotated[int, About("dimension", at_least=1)]
+Decay = Annotated[float, About("the training covariance has eigenvalues i^−alpha", at_least=0)]
+ShiftSize = Annotated[
+    float, About("size of the shift: each precision grows by up to h", at_least=0)
+]
+KernelChoice = Annotated[
+    Literal["polynomial", "exponential", "gaussian"] | PlugIn,
+    About("the kernel, or your own k(A, B); set k.profile = g if k is g(⟨x,x′⟩/d)"),
+]
+Degree = Annotated[int, About("the polynomial kernel's degree", at_least=1, at_most=100)]
+Design = Annotated[
+    Literal["gaussian", "orthogonal"], About("independent rows, or their orthogonal factor")
+]
+TestSize = Annotated[int, About("size of the test set, drawn from q", at_least=1)]
