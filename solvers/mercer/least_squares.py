@@ -1,0 +1,144 @@
+"""Minimising Σ wᵢ (φ(xᵢ)ᵀc − yᵢ)² + λ‖c/D‖², for weights that sum to 1.
+
+Each route returns c with shape (M, k, lams), and NaN for a λ at which it broke down.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+from solvers.arrays import FloatArray, spans
+from solvers.mercer.basis import TILE_VALUES, Basis
+from solvers.mercer.chebyshev import moments
+from solvers.problem import Problem, Rows
+from solvers.threads import share
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    problem: Problem
+    basis: Basis
+    total_weight: float
+
+    def by_svd(self, log_lam: FloatArray) -> FloatArray:
+        """Every λ from one small SVD.
+
+        With RᵀR the normal matrix at the smallest λ, another λ adds μD⁻², and RD = USVᵀ gives
+        c = R⁻¹ U S²/(S² + μ) Uᵀ R⁻ᵀb. RD is graded, so even its tiny singular values are accurate.
+        """
+        A, b = self._normal_equations
+        least = log_lam.min()
+        d = np.exp(self.basis.log_d - least / 2)
+        R, failed = lapack.dpotrf(A + np.diag(d**-2))
+        if not failed:
+            U, s, _, failed = lapack.dgesvd(R * d)
+        if failed:
+            return np.full((*b.shape, len(log_lam)), np.nan)
+        back = lapack.dtrtrs(R, U)[0]
+        squares = (s * s)[:, None, None]
+        shrunk = (back.T @ b)[:, :, None] * (squares / (squares + np.expm1(log_lam - least)))
+        c: FloatArray = back @ shrunk.reshape(len(b), -1)
+        return c.reshape(shrunk.shape)
+
+    def by_cholesky(self, log_lam: FloatArray) -> FloatArray:
+        """The normal equations of each λ. The penalty is diagonal, so its range costs no digits."""
+        A, b = self._normal_equations
+        c = np.zeros((*b.shape, len(log_lam)))
+        for i, (m, root_penalty) in enumerate(self._penalties(log_lam)):
+            normal = A[:m, :m].copy()
+            normal.flat[:: m + 1] += root_penalty**2
+            _, solution, failed = lapack.dposv(normal.T, b[:m], overwrite_a=True)
+            c[:m, :, i] = np.nan if failed else solution
+        return c
+
+    def by_qr(self, log_lam: FloatArray) -> FloatArray:
+        """A streamed QR of [φ y], then one of that with each λ's penalty. It squares nothing."""
+        M, k = len(self.basis), self.problem.y.shape[1]
+        R = np.empty((0, M + k))
+        for X, y, root in self._distinct_rows(max(M, self.basis.tile_rows)):
+            rows = np.hstack([self.basis.features(X).T, y])
+            rows *= root[:, None] / np.sqrt(self.total_weight)
+            R = np.linalg.qr(np.vstack([R, rows]), mode="r")
+        R = np.pad(R, [(0, M + k - len(R)), (0, 0)])
+
+        c = np.zeros((M, k, len(log_lam)))
+        for i, (m, root_penalty) in enumerate(self._penalties(log_lam)):
+            S, V, T, _ = lapack.dtpqrt(m, min(m, 32), R[:m, :m], np.diag(root_penalty))
+            rotated = lapack.dtpmqrt(m, V, T, R[:m, M:], np.zeros((m, k)), trans="T")[0]
+            solution, failed = lapack.dtrtrs(S, rotated)
+            c[:m, :, i] = np.nan if failed else solution
+        return c
+
+    def _penalties(self, log_lam: FloatArray) -> Iterator[tuple[int, FloatArray]]:
+        """For each λ, how many functions it uses, and their √λ/D."""
+        for value in log_lam.tolist():
+            m = self.basis.needed(value)
+            yield m, np.exp(value / 2 - self.basis.log_d[:m])
+
+    @cached_property
+    def _normal_equations(self) -> tuple[FloatArray, FloatArray]:
+        """Σ w φφᵀ and Σ w φy."""
+        if len(self.basis.axes) == 1:
+            A, b = self._from_moments()
+        else:
+            tiles = list(spans(self.problem.n, max(1024, self.basis.tile_rows)))
+            A, b = (sum(parts) for parts in zip(*share(self._products, tiles), strict=True))
+        return A / self.total_weight, b / self.total_weight
+
+    def _products(self, tiles: Sequence[slice]) -> tuple[FloatArray, FloatArray]:
+        M = len(self.basis)
+        A, b = np.zeros((M, M)), np.zeros((M, self.problem.y.shape[1]))
+        for X, y, root in map(self.problem.rows, tiles):
+            features = self.basis.features(X)
+            features *= root
+            A += features @ features.T
+            b += features @ (y * root[:, None])
+        return A, b
+
+    def _from_moments(self) -> tuple[FloatArray, FloatArray]:
+        """On a line TⱼTₖ = (Tⱼ₊ₖ + T|ⱼ₋ₖ|)/2, so 2J sums over the data give all J² products."""
+        (axis,) = self.basis.axes
+        J, k = len(axis.U), self.problem.y.shape[1]
+
+        def add(tiles: Sequence[slice]) -> FloatArray:
+            sums = np.zeros((2 * J - 1, 1 + k))
+            for X, y, root in map(self.problem.rows, tiles):
+                if len(X):
+                    z, envelope = axis.scaled(X[:, 0])
+                    values = np.vstack([envelope, y.T])
+                    values *= envelope * root * root
+                    sums += moments(z, values, len(sums))
+            return sums
+
+        tiles = list(spans(self.problem.n, max(256, TILE_VALUES // (16 * (1 + k)))))
+        sums = np.sum(share(add, tiles), axis=0)
+        total, difference = _index_pairs(J)
+        halves = sums[:, 0] / 2
+        return axis.U.T @ (halves[total] + halves[difference]) @ axis.U, axis.U.T @ sums[:J, 1:]
+
+    def _distinct_rows(self, size: int) -> Iterator[Rows]:
+        """The data in tiles. Where memory allows, equal rows are merged and heavy ones come first.
+
+        Rounding would make equal rows differ a little, and a tiny λ would fit that difference.
+        """
+        n, d, k, _ = self.problem.sizes
+        if 64 * n * (d + k + 2) > self.problem.memory / 2:
+            yield from map(self.problem.rows, spans(n, size))
+            return
+        X, y, root = self.problem.rows()
+        X, group = np.unique(X, axis=0, return_inverse=True)
+        weights, sums = np.bincount(group, root**2), np.zeros((len(X), k))
+        np.add.at(sums, group, y * root[:, None] ** 2)
+        order = np.argsort(-weights, kind="stable")
+        for some in (order[rows] for rows in spans(len(X), size)):
+            yield Rows(X[some], sums[some] / weights[some, None], np.sqrt(weights[some]))
+
+
+@lru_cache(maxsize=32)
+def _index_pairs(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    j = np.arange(count)
+    return j[:, None] + j, abs(j[:, None] - j)
