@@ -1,1 +1,31 @@
 """Kernel ridge regression on arrays."""
+
+from importlib import import_module
+from typing import Any
+
+from solvers.fit import AccuracyWarning, Fit
+from solvers.kernels.gaussian import Gaussian
+from solvers.kernels.inner_product import Exponential, Polynomial
+from solvers.kernels.matern import Matern
+from solvers.solving import solve
+
+# These need scikit-learn, which takes a second to import, so each loads when first used.
+_LAZY: dict[str, str] = {
+    "ImportanceWeightedRidge": "solvers.weighting.ridge",
+    "importance_weights": "solvers.weighting.weights",
+    "KernelRidge": "solvers.estimators",
+    "KernelRidgeCV": "solvers.estimators",
+}
+
+__all__ = ["AccuracyWarning", "Exponential", "Fit", "Gaussian", "Matern", "Polynomial", "solve"]
+__all__ += list(_LAZY)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'solvers' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,50 @@
+"""Array types, the checks that every input passes, and slicing into tiles."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+FloatArray = NDArray[np.float64]
+RealArray = NDArray[Any]  # as the user gave it: any real dtype, perhaps memory-mapped
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def spans(stop: int, size: int, start: int = 0) -> Iterator[slice]:
+    """Consecutive slices of at most `size` that cover range(start, stop)."""
+    return (slice(i, min(i + size, stop)) for i in range(start, stop, size))
+
+
+def real_array(name: str, values: ArrayLike) -> RealArray:
+    """`values` as an array of finite real numbers, not copied if it already is one."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Drop or fill them first.")
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a dense array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+    # The extremes show any NaN or infinity without a temporary as large as the data.
+    if array.size and not -np.inf < array.min() <= array.max() < np.inf:
+        raise ValueError(f"{name} contains NaN or infinity. Drop or fill those entries first.")
+    return array
+
+
+def points(name: str, values: ArrayLike, d: int | None = None) -> RealArray:
+    """`values` as an (n, d) array. A vector is n points in one dimension."""
+    array = real_array(name, values)
+    shape = array.shape
+    if array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] == 0 or d not in (None, array.shape[1]):
+        raise ValueError(f"{name} must have shape (rows, {d or 'columns'}), not {shape}.")
+    return array
+
+
+def floats(array: RealArray) -> FloatArray:
+    return np.ascontiguousarray(array, dtype=np.float64)

@@ -1,0 +1,1 @@
+"""Kernels. A new one subclasses `Radial` or `InnerProduct` and gives its `profile`."""

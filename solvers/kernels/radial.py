@@ -1,0 +1,81 @@
+"""Kernels that depend on distance alone, and distances that do not cancel."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from solvers.arrays import FloatArray, spans
+from solvers.kernels.base import TILE, Kernel, Tiles
+
+# exp is forty times slower where it underflows. Above this, so is no product of two entries.
+LOWEST_EXPONENT = -345.0
+# Expanding ‖a − b‖² loses about ‖a‖² units of rounding, with a centred and in length scales.
+_COMPACT = 32.0
+_FEW_COLUMNS = 16
+
+
+class Radial(Kernel):
+    """k(x, x′) = profile(−‖x − x′‖² / 2ℓ²), with ℓ = `length_scale` and k(x, x) = 1."""
+
+    length_scale: float
+
+    @abstractmethod
+    def profile(self, u: FloatArray) -> None:
+        """Replace each u ≤ 0 by the kernel's value."""
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the profile's slope at 0 is modest, so that rounding in u stays rounding."""
+        return True
+
+    def compact_profile(self, u: FloatArray) -> None:
+        """The profile, given that u is above `LOWEST_EXPONENT` but may round to just above 0."""
+        self.profile(np.minimum(u, 0.0, out=u))
+
+    def diagonal(self, X: FloatArray) -> FloatArray:
+        return np.ones(len(X))
+
+    def tiles(self, A: FloatArray, B: FloatArray) -> Tiles:
+        scale = -0.5 / float(self.length_scale) ** 2
+
+        def by_differences(rows: slice, columns: slice, out: FloatArray) -> None:
+            _squared_distances(A[rows], B[columns], out)
+            out *= scale
+            self.profile(out)
+
+        if A.shape[1] == 1:
+            return by_differences
+
+        # u = ⟨a, b⟩ − ‖a‖²/2 − ‖b‖²/2 is one product, once each point has two more coordinates.
+        origin = B.mean(axis=0)
+        left, right = self._lift(A, origin, -2), self._lift(B, origin, -1)
+        compact = self.smooth and min(left[:, -2].min(), right[:, -1].min()) > -_COMPACT / 2
+        if not compact and A.shape[1] <= _FEW_COLUMNS:
+            return by_differences
+
+        def by_products(rows: slice, columns: slice, out: FloatArray) -> None:
+            np.matmul(left[rows], right[columns].T, out=out)
+            if compact:
+                return self.compact_profile(out)
+            i, j = np.nonzero(out >= left[rows, -2, None] / 4)  # the pairs that cancelled
+            for some in spans(len(i), TILE):
+                gaps = A[rows][i[some]] - B[columns][j[some]]
+                out[i[some], j[some]] = scale * np.vecdot(gaps, gaps)
+            return self.profile(out)
+
+        return by_products
+
+    def _lift(self, X: FloatArray, origin: FloatArray, norm_at: int) -> FloatArray:
+        lifted = np.ones((len(X), X.shape[1] + 2))
+        Z = np.divide(X - origin, self.length_scale, out=lifted[:, :-2])
+        lifted[:, norm_at] = -0.5 * np.einsum("ij,ij->i", Z, Z)
+        return lifted
+
+
+def _squared_distances(A: FloatArray, B: FloatArray, out: FloatArray) -> None:
+    if A.shape[1] == 1:
+        np.square(np.subtract(A, B.T, out=out), out=out)
+    else:
+        from scipy.spatial.distance import cdist
+
+        out[...] = cdist(A, B, "sqeuclidean")

@@ -1,0 +1,43 @@
+"""What a method implements. A new one is a module with a `METHOD`, listed in `auto.METHODS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from solvers.arrays import FloatArray
+from solvers.problem import Problem
+
+FLOP = 2.5e-11  # nominal seconds for one operation of a large matrix product
+
+Predictor = Callable[[FloatArray], FloatArray]
+
+
+class Solution(NamedTuple):
+    """`predictor` maps float64 points (t, d) to (t, k, lams), and can be pickled.
+
+    It is given a few thousand points at a time at most. `error` (lams,) estimates the relative
+    error of predictions among the data. A λ that the method cannot solve has infinite error and
+    predicts NaN: a method neither warns nor raises for it.
+    """
+
+    predictor: Predictor
+    error: FloatArray
+
+
+class Cost(NamedTuple):
+    seconds: float  # nominal, on one core: never measured, so that `auto` is reproducible
+    bytes: float  # the least working memory in which the method runs, its result included
+
+
+class Unsuitable(ValueError):
+    """The method does not apply to this problem. The message says why."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """`cost` is quick, allocates little and may raise `Unsuitable`; `solve` follows if it fits."""
+
+    name: str
+    cost: Callable[[Problem], Cost]
+    solve: Callable[[Problem], Solution]
+    below_rounding: bool = False  # whether it solves λ at which K + nλI rounds to K

@@ -1,0 +1,87 @@
+"""A checked problem, as every method receives it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solvers.arrays import FloatArray, RealArray, floats
+from solvers.kernels.base import Kernel
+
+MEMORY = 4 * 10**9
+
+
+class Rows(NamedTuple):
+    """Some rows of the data in float64, without those of zero weight."""
+
+    X: FloatArray  # (rows, d)
+    y: FloatArray  # (rows, k), not weighted
+    root_weights: FloatArray  # (rows,): √w
+
+
+class Sizes(NamedTuple):
+    n: int
+    d: int
+    k: int  # right-hand sides
+    lams: int
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimise (1/n) Σ wᵢ (f(xᵢ) − yᵢ)² + λ‖f‖², for each column of y and each λ.
+
+    X, y and weights are finite but otherwise as given, so perhaps integers or memory-mapped, and
+    with rows of zero weight. Read them through `rows`.
+    """
+
+    kernel: Kernel
+    X: RealArray  # (n, d)
+    y: RealArray  # (n, k)
+    weights: RealArray | None  # (n,), not all zero
+    log_lam: FloatArray  # (lams,), in any order
+    tol: float = 1e-6
+    seed: int = 0
+    memory: int = MEMORY
+    rank: int | None = None
+    centers: FloatArray | Literal["uniform"] | None = None
+    client: Any = None
+
+    @property
+    def n(self) -> int:
+        return len(self.X)
+
+    @property
+    def d(self) -> int:
+        return int(self.X.shape[1])
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.n, self.d, self.y.shape[1], len(self.log_lam))
+
+    @property
+    def shifts(self) -> FloatArray:
+        """nλ, which is 0 where λ underflows."""
+        return self.n * np.exp(self.log_lam)
+
+    def rows(self, which: slice | NDArray[np.intp] = slice(None)) -> Rows:
+        X, y = floats(self.X[which]), floats(self.y[which])
+        if self.weights is None:
+            return Rows(X, y, np.ones(len(X)))
+        weights = floats(self.weights[which])
+        if not weights.all():
+            kept = weights > 0
+            X, y, weights = X[kept], y[kept], weights[kept]
+        return Rows(X, y, np.sqrt(weights))
+
+    def sample(self, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+        """Sorted indices of `size` distinct rows of positive weight, or of all if there are fewer."""
+        live = (
+            self.n if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
+        )
+        count = live if isinstance(live, int) else len(live)
+        return np.sort(rng.choice(live, min(size, count), replace=False))
+
+    def only(self, lams: NDArray[np.intp]) -> "Problem":
+        """The same problem for some of its λ."""
+        return replace(self, log_lam=self.log_lam[lams])

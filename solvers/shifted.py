@@ -1,0 +1,109 @@
+"""Solving (A + μI)x = b for a dense, positive semi-definite A and many shifts μ.
+
+Both routes take A in the lower triangle of a row-major array, and return (n, columns, shifts),
+with NaN for a shift at which A + μI is not positive definite in floating point.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from solvers import blas
+from solvers.arrays import FloatArray, spans
+from solvers.kernels.base import TILE
+from solvers.method import FLOP
+from solvers.threads import each, own_threads
+
+# Threaded LAPACK Cholesky crashes OpenBLAS near n = 16,000, so it only ever sees one tile.
+_CHOLESKY_TILE = 512
+_REDUCTION = 9  # a tridiagonal reduction takes about as long as this many Cholesky factorisations
+_ABOVE_DIAGONAL = ~np.tri(TILE, dtype=bool)
+
+
+def prefers_reduction(shifts: int) -> bool:
+    return shifts > _REDUCTION
+
+
+def path_seconds(n: int, columns: int, shifts: int) -> float:
+    return FLOP * (min(shifts, _REDUCTION) * n**3 / 3 + 2 * n**2 * columns * shifts)
+
+
+def mirror(A: FloatArray) -> None:
+    """Copy the lower triangle onto the upper."""
+    for rows in spans(len(A), TILE):
+        corner = A[rows, rows]
+        np.copyto(corner, corner.T, where=_ABOVE_DIAGONAL[: len(corner), : len(corner)])
+        for columns in spans(rows.start, TILE):
+            A[columns, rows] = A[rows, columns].T
+
+
+def cholesky(A: FloatArray) -> bool:
+    """Overwrite the lower triangle with its factor, and say whether that succeeded."""
+    n = len(A)
+    for pivot in spans(n, _CHOLESKY_TILE):
+        factor, failed = lapack.dpotrf(A[pivot, pivot].T, clean=False, overwrite_a=True)
+        if failed:
+            return False
+        A[pivot, pivot] = factor.T
+        if pivot.stop < n:
+            _eliminate(A, pivot)
+    return True
+
+
+def _eliminate(A: FloatArray, pivot: slice) -> None:
+    below = list(spans(len(A), _CHOLESKY_TILE, pivot.stop))
+    each(lambda rows: blas.whiten(A[rows, pivot], A[pivot, pivot]), below)
+
+    def update(rows: slice) -> None:
+        left = slice(pivot.stop, rows.start)
+        blas.subtract_product(A[rows, left], A[rows, pivot], A[left, pivot])
+        blas.add_gram(A[rows, rows], A[rows, pivot].T.copy(), -1.0)
+
+    each(update, below[::-1])
+
+
+def cholesky_path(A: FloatArray, B: FloatArray, shifts: FloatArray) -> FloatArray:
+    """One factorisation for each shift, in place: the upper triangle remembers A meanwhile."""
+    solutions = np.empty((*B.shape, len(shifts)))
+    diagonal = A.diagonal().copy()
+    mirror(A)
+    for i, shift in enumerate(shifts):
+        np.fill_diagonal(A, diagonal + shift)
+        with own_threads():
+            factored = cholesky(A)
+        solutions[:, :, i] = lapack.dpotrs(A.T, B)[0] if factored else np.nan
+        mirror(A.T)
+    np.fill_diagonal(A, diagonal)
+    return solutions
+
+
+def reduction_path(A: FloatArray, B: FloatArray, shifts: FloatArray) -> FloatArray:
+    """Reduce A = QTQᵀ once, on a copy; T is tridiagonal, so each shift then costs O(n).
+
+    This is the first third of an eigendecomposition, and all of it that a path needs.
+    """
+    n, columns = B.shape
+    padded = np.empty(n * n + 1)
+    padded[:-1].reshape(n, n)[...] = A.T
+    square = padded[:-1].reshape(n, n).T
+    _, diagonal, off, tau, _ = lapack.dsytrd(square, lower=True, lwork=32 * n, overwrite_a=True)
+    # Q is stored like the Q of a QR factorisation, one row down. A last column with τ = 0 and a
+    # spare row of zeros let LAPACK read it where it lies.
+    reflectors = padded[1:].reshape(n, n).T[:, :-1]
+    reflectors[-1] = 0
+
+    def rotate(transpose: str, C: FloatArray) -> None:
+        below = np.zeros(C.shape, order="F")
+        below[:-1] = C[1:]
+        work = 64 * C.shape[1] + 4160
+        C[1:] = lapack.dormqr("L", transpose, reflectors, tau, below, work, True)[0][:-1]
+
+    rotated = np.array(B, order="F")
+    rotate("T", rotated)
+    solutions = np.empty((n, columns, len(shifts)))
+    for i, shift in enumerate(shifts):
+        *_, solution, failed = lapack.dptsv(diagonal + shift, off, rotated)
+        solutions[:, :, i] = np.nan if failed else solution
+    flat = solutions.reshape(n, -1)
+    for some in spans(flat.shape[1], 4 * TILE):
+        rotate("N", flat[:, some])
+    return solutions

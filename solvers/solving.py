@@ -1,0 +1,149 @@
+"""`solve`: check the arguments, run a method, and warn of any λ that missed the tolerance."""
+
+import warnings
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from solvers import auto
+from solvers.arrays import FloatArray, RealArray, floats, points, real_array
+from solvers.fit import AccuracyWarning, Fit
+from solvers.kernels.base import Kernel, KernelLike, Wrapped, as_kernel, require_positive
+from solvers.problem import MEMORY, Problem
+
+_LARGEST_LOG_LAM = 200.0
+
+
+def solve(
+    kernel: KernelLike,
+    X: ArrayLike,
+    y: ArrayLike,
+    log_lam: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    method: str = "auto",
+    tol: float = 1e-6,
+    seed: int = 0,
+    rank: int | None = None,
+    centers: ArrayLike | Literal["uniform"] | None = None,
+    memory: float = MEMORY,
+    client: Any = None,
+) -> Fit:
+    """Minimise (1/n) Σ wᵢ (f(xᵢ) − yᵢ)² + λ‖f‖², so that f(x) = K(x, X)(K + nλW⁻¹)⁻¹y.
+
+    Args:
+        kernel: `Gaussian`, `Matern`, `Polynomial`, `Exponential`, or any `k(A, B) -> matrix`.
+        X: (n, d), of any real type, perhaps memory-mapped. A vector is n points on a line.
+        y: (n,) or (n, k).
+        log_lam: the natural logarithm of λ; a scalar or a sequence.
+        weights: (n,), non-negative, used as given. A zero drops its row, and n stays.
+        method: "auto", "direct", "nystrom", "blockwise" or "mercer".
+        tol: the relative error asked of predictions. A λ that misses it gets an `AccuracyWarning`.
+        seed: decides the random pivots.
+        rank: fit the Nyström estimator on this many centres. `error` is then relative to it.
+        centers: the same on these points, (m, d); or "uniform", to draw rows without pivoting.
+        memory: the bytes of working memory that the solve may use, beyond the data.
+        client: a Dask client, over whose workers a Nyström or blockwise solve is spread.
+    """
+    X = points("X", X)
+    y = _responses(y, len(X))
+    log_lam = _log_lam(log_lam)
+    require_positive("tol", tol)
+    require_positive("memory", memory)
+    problem = Problem(
+        kernel=_symmetric(as_kernel(kernel), X),
+        X=X,
+        y=y.reshape(len(X), -1),
+        weights=None if weights is None else _weights(weights, len(X)),
+        log_lam=log_lam.reshape(-1),
+        tol=float(tol),
+        seed=_whole("seed", seed, 0),
+        memory=int(memory),
+        rank=None if rank is None else _whole("rank", rank, 1),
+        centers=_centers(centers, rank, X.shape[1]),
+        client=client,
+    )
+    parts, error = auto.run(problem, method)
+    fit = Fit(log_lam[()], error.reshape(log_lam.shape)[()], parts, problem.d, y.shape[1:])
+    if not error.max() <= tol:
+        warnings.warn(_missed(problem, error, fit.method), AccuracyWarning, stacklevel=2)
+    return fit
+
+
+def _missed(problem: Problem, error: FloatArray, method: str) -> str:
+    missed = np.flatnonzero(~(error <= problem.tol))
+    listed = ", ".join(f"{problem.log_lam[i]:.4g} (error {error[i]:.1e})" for i in missed[:5])
+    more = f" and {len(missed) - 5} more" if len(missed) > 5 else ""
+    return (
+        f"{method} missed tol={problem.tol:g} at log_lam = {listed}{more}; see fit.error. "
+        f"Try a larger λ or tol, more memory, or another method."
+    )
+
+
+def _responses(values: ArrayLike, n: int) -> RealArray:
+    y = real_array("y", values)
+    if n == 0:
+        raise ValueError("X has no rows.")
+    if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
+        raise ValueError(f"y must have shape ({n},) or ({n}, k) to match X, not {y.shape}.")
+    return y
+
+
+def _weights(values: ArrayLike, n: int) -> RealArray:
+    weights = real_array("weights", values)
+    if weights.shape != (n,):
+        raise ValueError(f"weights must have shape ({n},) to match X, not {weights.shape}.")
+    if weights.min() < 0:
+        raise ValueError(f"weights must not be negative, but one is {weights.min():g}.")
+    if not weights.any():
+        raise ValueError("weights are all zero, which leaves no data to fit.")
+    return weights
+
+
+def _log_lam(values: ArrayLike) -> FloatArray:
+    log_lam = real_array("log_lam", values).astype(np.float64)
+    if log_lam.ndim > 1 or log_lam.size == 0:
+        raise ValueError(f"log_lam must be a number or a list of them, not shape {log_lam.shape}.")
+    if log_lam.max() > _LARGEST_LOG_LAM:
+        raise ValueError(
+            f"log_lam must be at most {_LARGEST_LOG_LAM:g}, not {log_lam.max():g}. "
+            f"It is the logarithm of λ."
+        )
+    return log_lam
+
+
+def _whole(name: str, value: object, least: int) -> int:
+    if not (isinstance(value, Real) and not value < least and value % 1 == 0):
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value // 1)
+
+
+def _centers(
+    centers: ArrayLike | None, rank: int | None, d: int
+) -> FloatArray | Literal["uniform"] | None:
+    if centers is None:
+        return None
+    if isinstance(centers, str):
+        if centers != "uniform":
+            raise ValueError(f'centers must be an array of points or "uniform", not {centers!r}.')
+        if rank is None:
+            raise ValueError('centers="uniform" needs rank=, the number of rows to draw.')
+        return "uniform"
+    given = floats(points("centers", centers, d))
+    if len(given) == 0:
+        raise ValueError("centers has no rows.")
+    if rank not in (None, len(given)):
+        raise ValueError(f"rank={rank} contradicts the {len(given)} centers. Give only one.")
+    return given
+
+
+def _symmetric(kernel: Kernel, X: RealArray) -> Kernel:
+    """The methods read one triangle of K, so they would not notice a lopsided function."""
+    if isinstance(kernel, Wrapped):
+        some = floats(X[:: max(1, len(X) // 16)])
+        K = kernel.matrix(some, some)
+        if np.abs(K - K.T).max() > 1e-7 * np.abs(K).max():
+            raise ValueError("kernel must be symmetric, but kernel(A, A) is not.")
+    return kernel
