@@ -80,10 +80,16 @@ def importance_weights(
     return ImportanceWeights(weights if clip is None else np.minimum(weights, clip))
 
 
+def disjoint_features(X: FloatArray, X_target: FloatArray) -> list[int]:
+    """The columns whose ranges do not meet. With one of them, there is no density ratio."""
+    apart = (X.max(axis=0) < X_target.min(axis=0)) | (X_target.max(axis=0) < X.min(axis=0))
+    return [int(column) for column in np.flatnonzero(apart)]
+
+
 def _rows(values: ArrayLike, name: str) -> FloatArray:
     rows = floats(points(name, values))
     if len(rows) < MIN_ROWS:
-        raise ValueError(f"{name} has n_samples = {len(rows)}. Weights need {MIN_ROWS} or more.")
+        raise ValueError(f"{name} has {len(rows)} rows. Weights need {MIN_ROWS} or more.")
     return rows
 
 
