@@ -1,0 +1,1 @@
+"""Transfer between real tables: reading them, drawing rows from them, and fitting."""

@@ -1,0 +1,193 @@
+"""From a study's files and column names to the numbers of a source and a target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from orchestrator.errors import InputError, suggest
+from orchestrator.experiments.tables.delimited import read_sheet
+from orchestrator.experiments.tables.sheet import Sheet
+from orchestrator.experiments.tables.splitting import split_columns, target_rows
+from orchestrator.formulas import Formula
+from solvers.arrays import FloatArray
+
+EXCLUDE = "leave the column out with exclude or features"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The parameters of `table` that say where its rows come from and how to read them."""
+
+    source: Path | None
+    target: Path | None
+    file: Path | None
+    dataset: str | None
+    split: str | None
+    response: str | None
+    features: tuple[str, ...] | None
+    exclude: tuple[str, ...] | None
+    sep: str | None
+    decimal: str | None
+    encoding: str
+    missing: str
+
+    @classmethod
+    def of(cls, cell: Mapping[str, Any]) -> Self:
+        """From Python, a path may be a string and a list need not be a tuple."""
+        given = {field.name: cell[field.name] for field in fields(cls)}
+        for name, value in given.items():
+            if value is not None and name in ("source", "target", "file"):
+                given[name] = Path(value)
+            elif value is not None and name in ("features", "exclude"):
+                given[name] = (value,) if isinstance(value, str) else tuple(value)
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        places = ("source", "target", "file", "dataset", "split")
+        given = [name for name in places if getattr(self, name) is not None]
+        if given not in (["source", "target"], ["file", "split"], ["dataset", "split"]):
+            raise InputError(
+                "table needs source and target, or file and split, or dataset and split. "
+                f"It was given {' and '.join(given) or 'none of them'}."
+            )
+        if not self.response and self.dataset is None:
+            raise InputError("table needs response: the name of the column to predict.")
+        if self.features is not None and self.exclude is not None:
+            raise InputError("table takes features or exclude, not both. Remove one.")
+        if self.sep is not None and (len(self.sep) != 1 or self.sep in '"\r\n'):
+            raise InputError(
+                f'sep must be one character, not {self.sep!r}. Write a tab as "\\t", in double '
+                "quotes, or leave sep out."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Domains:
+    """The source's rows and then the target's, or one file's rows in its own order."""
+
+    features: tuple[str, ...]
+    X: FloatArray
+    y: FloatArray
+    is_target: NDArray[np.bool_]
+    rows_dropped: int
+
+
+def load(origin: Origin) -> Domains:
+    """Read once in each process, and again if a file is edited."""
+    paths = [path for path in (origin.source, origin.target, origin.file) if path and path.exists()]
+    return _load(origin, tuple((path.stat().st_mtime_ns, path.stat().st_size) for path in paths))
+
+
+@lru_cache(maxsize=4)
+def _load(origin: Origin, versions: object) -> Domains:
+    response = origin.response or "target"
+    sheets = _sheets(origin, response)
+    split = None if origin.split is None else Formula(origin.split)
+    features = _features(sheets, origin, response, split)
+
+    blocks, complete = [], []
+    for sheet in sheets:
+        columns = [sheet.column(name, "features") for name in features]
+        numbers = [sheet.numbers(column, EXCLUDE) for column in columns]
+        columns.append(sheet.column(response, "response"))
+        if len(set(columns)) < len(columns):
+            raise InputError("features repeats a column, or includes the response. Remove it.")
+        numbers.append(sheet.numbers(columns[-1], "choose another response"))
+        blocks.append(np.column_stack(numbers))
+        sheet.check_last_row(blocks[-1])
+        columns += split_columns(sheet, split).values() if split else []
+        complete.append(_complete_rows(sheet, columns, origin.missing))
+
+    if split:
+        is_target = target_rows(sheets[0], split)
+    else:
+        is_target = np.repeat([False, True], [len(block) for block in blocks])
+    kept = np.concatenate(complete)
+    values, is_target = np.concatenate(blocks)[kept], is_target[kept]
+    for side, rows in (("source", ~is_target), ("target", is_target)):
+        if not rows.any():
+            cause = f"split `{origin.split}` must be true for the target's rows only"
+            raise InputError(
+                f"The {side} has no rows: {cause if split else 'each has a missing value'}."
+            )
+    return Domains(features, values[:, :-1], values[:, -1], is_target, int((~kept).sum()))
+
+
+def _sheets(origin: Origin, response: str) -> list[Sheet]:
+    if origin.dataset is None:
+        return [
+            read_sheet(path, response, origin.sep, origin.decimal, origin.encoding)
+            for path in (origin.source, origin.target, origin.file)
+            if path is not None
+        ]
+    from sklearn import datasets
+
+    # By default the diabetes features come scaled by statistics of all rows, test rows included.
+    raw = {"scaled": False} if origin.dataset == "diabetes" else {}
+    frame = getattr(datasets, f"load_{origin.dataset}")(as_frame=True, **raw).frame
+    cells = pd.DataFrame(frame.to_numpy().astype(str), dtype=object)
+    return [Sheet(f"dataset {origin.dataset}", cells, list(frame.columns))]
+
+
+def _features(
+    sheets: list[Sheet], origin: Origin, response: str, split: Formula | None
+) -> tuple[str, ...]:
+    """Those listed, or else every column but the response, the split's and those excluded."""
+    for name in origin.exclude or ():
+        if not any(sheet.matches(name) for sheet in sheets):
+            raise InputError(
+                f"{sheets[0].name} has no column {name!r}, named in exclude. "
+                f"{suggest(name, sheets[0].names)}"
+            )
+    features = origin.features
+    if features is None:
+        names = [_other_columns(sheet, origin.exclude or (), response, split) for sheet in sheets]
+        for sheet, own, other in zip(sheets, names, reversed(sheets), strict=True):
+            if lacking := [name for name in own if not other.matches(name)]:
+                raise InputError(
+                    f"{sheet.name} has a column {lacking[0]!r} and {other.name} does not. "
+                    f"Give it one name in both, or {EXCLUDE}."
+                )
+        features = tuple(names[0] if len(names[0]) >= len(names[-1]) else names[-1])
+    if not features:
+        raise InputError(f"{sheets[0].name} has no features left. List some in features.")
+    return features
+
+
+def _other_columns(
+    sheet: Sheet, exclude: tuple[str, ...], response: str, split: Formula | None
+) -> list[str]:
+    taken = {sheet.column(response, "response")}
+    taken.update(column for name in exclude for column in sheet.matches(name))
+    taken.update(split_columns(sheet, split).values() if split else ())
+    others = {column: name for column, name in enumerate(sheet.names) if column not in taken}
+    for column, name in others.items():
+        if not sheet.header[column]:
+            raise InputError(
+                f"{sheet.name} has values under no name. Name the column, or if it numbers the "
+                f"rows, add {name} to exclude."
+            )
+    return list(others.values())
+
+
+def _complete_rows(sheet: Sheet, columns: list[int], missing: str) -> NDArray[np.bool_]:
+    complete = np.ones(len(sheet.cells), dtype=bool)
+    for column in columns:
+        absent = sheet.is_missing(column)
+        if absent.all():
+            raise InputError(
+                f"{sheet.name} has no values under {sheet.names[column]}. Fill them, or {EXCLUDE}."
+            )
+        if absent.any() and missing == "refuse":
+            raise InputError(
+                f"{sheet.describe(column, absent)}, a missing value. Fill it in, set "
+                f"missing: drop to leave out such rows, or {EXCLUDE}."
+            )
+        complete &= ~absent
+    return complete

@@ -1,0 +1,103 @@
+"""A replicate's rows: the test set, and the training rows, which never include it."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.tables.domains import Domains
+from orchestrator.streams import stream
+from solvers.arrays import FloatArray
+
+Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class TableSample:
+    """A cell's data, in the table's own units.
+
+    X, y                the n labelled target rows
+    X_source, y_source  the source rows
+    X_target            unlabelled target rows: all that are outside the test set
+    X_test, y_test      the test set
+    """
+
+    features: tuple[str, ...]
+    X: FloatArray
+    y: FloatArray
+    X_source: FloatArray
+    y_source: FloatArray
+    X_target: FloatArray
+    X_test: FloatArray
+    y_test: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Pools:
+    """The rows that a study can draw from, the same for every seed.
+
+    Rows with one label in `groups` count as copies of one another. Labels come from features
+    alone, so that no response has a say in which rows are drawn.
+    """
+
+    domains: Domains
+    source: Rows
+    target: Rows
+    groups: Rows
+    n_test: int
+
+    @property
+    def rows_dropped(self) -> int:
+        withheld = len(self.groups) - len(self.source) - len(self.target)
+        return self.domains.rows_dropped + withheld
+
+    @property
+    def largest_n(self) -> int:
+        """The test set may end inside a group of copies, whose other rows then go unused."""
+        unused = int(np.bincount(self.groups[self.target]).max()) - 1
+        return max(len(self.target) - self.n_test - unused, 0)
+
+    def sample(self, n: int, n_source: int | None, seed: int) -> TableSample:
+        """A larger n or n_source adds rows to a smaller one, and changes nothing else."""
+        labels, group_of = np.unique(self.groups[self.target], return_inverse=True)
+        rank = stream(seed, "table", "test").permutation(len(labels))[group_of]
+        in_test = np.argsort(rank, kind="stable")[: self.n_test]
+        test = self.target[in_test]
+        others = stream(seed, "table", "target").permutation(self.target[rank > rank[in_test[-1]]])
+        source = stream(seed, "table", "source").permutation(self.source)[:n_source]
+
+        X, y = self.domains.X, self.domains.y
+        return TableSample(
+            features=self.domains.features,
+            X=X[others[:n]],
+            y=y[others[:n]],
+            X_source=X[source],
+            y_source=y[source],
+            X_target=X[others],
+            X_test=X[test],
+            y_test=y[test],
+        )
+
+
+@lru_cache(maxsize=4)
+def pools(domains: Domains, test_fraction: float, duplicates: str) -> Pools:
+    groups = group_labels(domains.X, duplicates)
+    if groups.max() + 1 < len(groups) / 2:
+        raise InputError(
+            f"The {len(groups)} rows have only {groups.max() + 1} distinct sets of features. If "
+            "such rows are separate observations, set duplicates: independent. If they are "
+            "copies, delete them."
+        )
+    target = np.flatnonzero(domains.is_target)
+    source = np.flatnonzero(~np.isin(groups, groups[target]))
+    return Pools(domains, source, target, groups, max(1, round(test_fraction * len(target))))
+
+
+def group_labels(X: FloatArray, duplicates: str) -> Rows:
+    """0, 1, 2... in order of first appearance, so the order of the columns does not matter."""
+    if duplicates == "independent":
+        return np.arange(len(X))
+    return np.asarray(pd.DataFrame(X).groupby(list(range(X.shape[1])), sort=False).ngroup())

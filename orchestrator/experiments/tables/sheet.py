@@ -1,0 +1,116 @@
+"""A table's cells as text, and their conversion to numbers. Nothing is coerced or guessed."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from orchestrator.errors import InputError, suggest
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", ".", "-"}
+SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def name_key(name: str) -> str:
+    """A column's name as a formula writes it: `Sepal length (cm)` is `sepal_length_cm`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_") or name
+
+
+def _number_pattern(decimal: str) -> str:
+    mark = re.escape(decimal)
+    return rf"[+-]?(?:[0-9]+(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`cells` is indexed by row number. Columns go by position, since names may repeat."""
+
+    name: str
+    cells: pd.DataFrame
+    header: list[str]
+    decimal: str = "."
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            str(name) or f"column_{position + 1}"
+            for name, position in zip(self.header, self.cells.columns, strict=True)
+        ]
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of that very name, or else of that name in another case or spacing."""
+        names = list(enumerate(self.names))
+        exact = [column for column, other in names if other == name.strip()]
+        return exact or [column for column, other in names if name_key(other) == name_key(name)]
+
+    def column(self, name: str, option: str) -> int:
+        matches = self.matches(name)
+        if not matches:
+            raise InputError(
+                f"{self.name} has no column {name!r}, named in {option}. "
+                f"{suggest(name, self.names)}"
+            )
+        if len(matches) > 1:
+            raise InputError(f"{self.name} has {len(matches)} columns named {name!r}. Rename one.")
+        return matches[0]
+
+    def text(self, column: int) -> pd.Series:
+        return self.cells.iloc[:, column]
+
+    def is_missing(self, column: int) -> NDArray[np.bool_]:
+        return np.asarray(self.text(column).str.lower().isin(MISSING))
+
+    def numbers(self, column: int, remedy: str) -> NDArray[np.float64]:
+        """The column's values, with NaN where one is missing. Anything else is refused."""
+        text = self.text(column)
+        is_number = np.asarray(text.str.fullmatch(_number_pattern(self.decimal)), dtype=bool)
+        values = np.full(len(text), np.nan)
+        values[is_number] = text[is_number].str.replace(self.decimal, ".").astype(np.float64)
+        wrong = ~np.isfinite(values) & ~self.is_missing(column)
+        if wrong.any():
+            cause = self._cause(text[wrong], is_text=not is_number.any(), remedy=remedy)
+            raise InputError(f"{self.describe(column, wrong)}{cause}")
+        return values
+
+    def describe(self, column: int, rows: NDArray[np.bool_]) -> str:
+        """Where the first of `rows` is and what it holds, to open a message."""
+        text = self.text(column)[rows]
+        more = f" (and {len(text) - 1} more)" if len(text) > 1 else ""
+        return (
+            f"{self.name}, row {text.index[0]}{more}: {self.names[column]} is {text.iloc[0][:40]!r}"
+        )
+
+    def check_last_row(self, values: NDArray[np.float64]) -> None:
+        """Refuse a row of totals, which would pass for data. `values` are the columns in use."""
+        last = self.cells.iloc[-1]
+        labelled = any(
+            SUMMARY.fullmatch(field) and (self.cells[position] == field).sum() == 1
+            for position, field in last.items()
+        )
+        sums = np.nansum(values[:-1], axis=0)
+        summed = np.isclose(values[-1], sums, rtol=1e-4, atol=0)
+        if labelled or (summed & (np.count_nonzero(values, axis=0) > 5)).sum() > 1:
+            raise InputError(
+                f"{self.name}, row {last.name}, sums up the rows above it. Delete that row."
+            )
+
+    def _cause(self, wrong: pd.Series, is_text: bool, remedy: str) -> str:
+        value = wrong.iloc[0]
+        other = "," if self.decimal == "." else "."
+        grouped = re.fullmatch(r"[+-]?[1-9]\d{0,2}([.,'’\s]\d{3})+([.,]\d+)?", value)
+        ungroup = "save the numbers without thousands separators"
+        if re.fullmatch(_number_pattern(other), value) and other in value:
+            otherwise = f"; if it marks thousands, {ungroup}" if grouped else ""
+            return f'. If "{other}" is the decimal mark, set decimal: "{other}"{otherwise}.'
+        if grouped:
+            return f", which has its digits in groups: {ungroup}."
+        if is_text:
+            return f": the column is text. Code it as numbers, or {remedy}."
+        if wrong.index.tolist() == [self.cells.index[0]]:
+            return (
+                f", not a finite number. Correct it, delete the row if it gives units, or {remedy}."
+            )
+        return f", not a finite number. Correct it, or {remedy}."

@@ -1,0 +1,60 @@
+"""The `split` formula, which is true for one table's target rows and false for its source rows."""
+
+import ast
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.tables.sheet import Sheet
+from orchestrator.formulas import CONSTANTS, Formula
+
+ISO_DATE = r"\d{4}-\d\d(?:-\d\d.*)?"
+
+
+def split_columns(sheet: Sheet, split: Formula) -> dict[str, int]:
+    """The column behind each name in the formula."""
+    names = [name for name in sorted(split.names) if name not in CONSTANTS or sheet.matches(name)]
+    return {name: sheet.column(name, "split") for name in names}
+
+
+def target_rows(sheet: Sheet, split: Formula) -> NDArray[np.bool_]:
+    values = {
+        name: _operand(sheet, column, _comparisons_with_text(split, name))
+        for name, column in split_columns(sheet, split).items()
+    }
+    return np.broadcast_to(split.holds(values), len(sheet.cells))
+
+
+def _comparisons_with_text(split: Formula, name: str) -> list[tuple[str, bool]]:
+    """Each quoted text that `name` is compared with, and whether that is by order."""
+    found = []
+    for node in ast.walk(split.tree):
+        parts = list(ast.walk(node)) if isinstance(node, ast.Compare) else []
+        if any(isinstance(part, ast.Name) and part.id == name for part in parts):
+            ordered = any(isinstance(part, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for part in parts)
+            constants = [part.value for part in parts if isinstance(part, ast.Constant)]
+            found += [(value, ordered) for value in constants if isinstance(value, str)]
+    return found
+
+
+def _operand(sheet: Sheet, column: int, comparisons: list[tuple[str, bool]]) -> NDArray[Any]:
+    if not comparisons:
+        return sheet.numbers(column, "compare it with quoted text in split")
+    text = sheet.text(column)
+    for quoted, ordered in comparisons:
+        if ordered:
+            # Text sorts by its first letters, which puts 31/01/2011 after 01/01/2012.
+            wrong = ~np.asarray(text.str.fullmatch(ISO_DATE), dtype=bool) & ~sheet.is_missing(
+                column
+            )
+            if wrong.any() or not re.fullmatch(ISO_DATE, quoted):
+                found = sheet.describe(column, wrong) if wrong.any() else f"split has {quoted!r}"
+                raise InputError(f"{found}, but split can order only dates like 2012-01-31.")
+        elif (wrong := np.asarray((text.str.lower() == quoted.lower()) & (text != quoted))).any():
+            raise InputError(
+                f"{sheet.describe(column, wrong)}, but split has {quoted!r}. Use one spelling."
+            )
+    return np.asarray(text, dtype=str)
