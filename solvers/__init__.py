@@ -15,6 +15,7 @@ _LAZY: dict[str, str] = {
     "importance_weights": "solvers.weighting.weights",
     "KernelRidge": "solvers.estimators",
     "KernelRidgeCV": "solvers.estimators",
+    "SATL": "solvers.transfer.estimator",
 }
 
 __all__ = ["AccuracyWarning", "Exponential", "Fit", "Gaussian", "Matern", "Polynomial", "solve"]
