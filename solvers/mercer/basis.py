@@ -75,7 +75,7 @@ class Basis:
 
     def features(self, X: FloatArray) -> FloatArray:
         """φ(X), of shape (M, len(X))."""
-        values = self.axes[0].features(X[:, 0])[self.degrees[0]]
+        values: FloatArray = self.axes[0].features(X[:, 0])[self.degrees[0]]
         for axis, degrees, x in zip(self.axes[1:], self.degrees[1:], X.T[1:], strict=True):
             values *= axis.features(x)[degrees]
         return values
@@ -147,6 +147,11 @@ def expand(
     return Basis(tuple(axes), degrees, log_size, log_d, log_drop)
 
 
+def triangular_factor(A: FloatArray) -> FloatArray:
+    """R of A's unpivoted QR factorisation, with no more rows than A has."""
+    return np.asarray(np.linalg.qr(A, mode="r"))
+
+
 def _log_sizes(r: float, log_least: float) -> FloatArray:
     """log(eᵏ/k! · 4¹⁻ᵏ), which Dₖ² approaches; but no term of the kernel exceeds 1."""
     if r == 0:
@@ -184,7 +189,7 @@ def _factors(e: float, count: int) -> tuple[FloatArray, FloatArray, NDArray[np.i
         log_B -= log_factorial[abs(p - j) // 2] + log_factorial[(p + j) // 2]
         log_B[p < j] = -np.inf
         scale = log_B.max(axis=1, keepdims=True)
-        L = np.linalg.qr(np.exp(log_B - scale).T, mode="r")[: count // 2].T
+        L = triangular_factor(np.exp(log_B - scale).T)[: count // 2].T
         own = scale[: count // 2, 0]
         log_d[parity::2] = own + np.log(np.abs(L.diagonal()))
         U[parity::2, parity::2] = np.exp(np.minimum(scale - own, 300)) * L / L.diagonal()

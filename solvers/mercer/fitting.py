@@ -17,7 +17,7 @@ from solvers.method import FLOP, Cost, Method, Solution, Unsuitable
 from solvers.problem import Problem
 
 MAX_COLUMNS = 8
-_SAFETY = 3.0  # two roundings can happen to agree
+_SAFETY = 10.0  # two roundings can happen to agree
 _DROP, _CHECK_DROP = 1e-6, 1e-4  # times tol·λ: the smallest terms that each fit keeps
 _DEEPER = (40.0, 120.0, 280.0)  # how much further, in logarithms, distant points may need them
 

@@ -5,14 +5,14 @@ Each route returns c with shape (M, k, lams), and NaN for a λ at which it broke
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from solvers.arrays import FloatArray, spans
-from solvers.mercer.basis import TILE_VALUES, Basis
+from solvers.mercer.basis import TILE_VALUES, Basis, triangular_factor
 from solvers.mercer.chebyshev import moments
 from solvers.problem import Problem, Rows
 from solvers.threads import share
@@ -62,7 +62,7 @@ class LeastSquares:
         for X, y, root in self._distinct_rows(max(M, self.basis.tile_rows)):
             rows = np.hstack([self.basis.features(X).T, y])
             rows *= root[:, None] / np.sqrt(self.total_weight)
-            R = np.linalg.qr(np.vstack([R, rows]), mode="r")
+            R = triangular_factor(np.vstack([R, rows]))
         R = np.pad(R, [(0, M + k - len(R)), (0, 0)])
 
         c = np.zeros((M, k, len(log_lam)))
@@ -86,7 +86,7 @@ class LeastSquares:
             A, b = self._from_moments()
         else:
             tiles = list(spans(self.problem.n, max(1024, self.basis.tile_rows)))
-            A, b = (sum(parts) for parts in zip(*share(self._products, tiles), strict=True))
+            A, b = (reduce(np.add, parts) for parts in zip(*share(self._products, tiles), strict=True))
         return A / self.total_weight, b / self.total_weight
 
     def _products(self, tiles: Sequence[slice]) -> tuple[FloatArray, FloatArray]:

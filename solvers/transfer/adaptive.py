@@ -91,7 +91,7 @@ class Chosen:
 
 @dataclass(frozen=True, eq=False)
 class Adaptive:
-    """A learner with a setting for each C. With `refit`, each winner is fitted again on all rows."""
+    """A learner with a setting for each C. `refit` fits each winner again on all rows."""
 
     ridge: Ridge
     C: FloatArray

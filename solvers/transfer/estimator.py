@@ -97,7 +97,7 @@ class SATL(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows, values = validate_data(self, X, y, **checks)
         if (X_source is None) != (y_source is None):
             raise ValueError("Give both X_source and y_source, or neither.")
-        if X_source is not None:
+        if X_source is not None and y_source is not None:
             if source is not None:
                 raise ValueError("Give the source's rows or a fitted `source`, not both.")
             validate_data(self, X_source, y_source, reset=False, **checks)
@@ -167,8 +167,9 @@ class SATL(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.candidates, str):
             if self.candidates in CANDIDATES:
                 return CANDIDATES[self.candidates]
-        elif (given := floats(real_array("candidates", self.candidates)).ravel()).size:
-            if given.min() > d / 2:
+        else:
+            given = floats(real_array("candidates", self.candidates)).ravel()
+            if given.size and given.min() > d / 2:
                 return lambda n, d: given
         raise ValueError(
             f'candidates must be "integer", "log" or numbers above d/2 = {d / 2:g}, '

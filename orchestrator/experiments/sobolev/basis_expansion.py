@@ -1,0 +1,62 @@
+"""Least squares on a finite basis of [0, 1], its size chosen by cross-validation (Appendix E.2)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.arrays import FloatArray
+from solvers.transfer.phases import fold_rows
+
+Design = Callable[[FloatArray, int], FloatArray]
+"""From x and a size to the basis at x, (len(x), size)."""
+
+
+def cosines(x: FloatArray, size: int) -> FloatArray:
+    """1, √2·cos(πx), √2·cos(2πx), ..."""
+    k = np.arange(size)
+    return np.cos(np.pi * np.outer(x, k)) * np.where(k > 0, np.sqrt(2), 1)
+
+
+def b_splines(x: FloatArray, size: int) -> FloatArray:
+    """Cubic B-splines on equally spaced knots; below size 4, polynomials of degree size − 1."""
+    from scipy.interpolate import BSpline
+
+    degree = min(size - 1, 3)
+    knots = np.clip(np.arange(-degree, size + 1) / (size - degree), 0, 1)
+    return np.asarray(BSpline.construct_fast(knots, np.eye(size), degree)(x))
+
+
+def largest_size(n: int) -> int:
+    """Several times the best size for a function in H¹, which grows like n^(1/3)."""
+    return max(1, min(n // 2, round(6 * n ** (1 / 3))))
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """A predictor with one setting."""
+
+    design: Design
+    coefficients: FloatArray  # (size, 1)
+
+    def __call__(self, T: FloatArray) -> FloatArray:
+        return self.design(T[:, 0], len(self.coefficients)) @ self.coefficients
+
+
+def fit_expansion(design: Design, X: FloatArray, y: FloatArray) -> Expansion:
+    y = y.reshape(len(X), 1)
+    sizes = np.unique(np.geomspace(1, largest_size(len(X)), 20).round().astype(int))
+    folds = [held for _, held in fold_rows(len(X))]
+    size = min(sizes.tolist(), key=lambda size: _held_out_loss(design(X[:, 0], size), y, folds))
+    return Expansion(design, np.asarray(np.linalg.lstsq(design(X[:, 0], size), y)[0], dtype=float))
+
+
+def _held_out_loss(basis: FloatArray, y: FloatArray, folds: list[np.ndarray]) -> float:
+    parts = [(basis[held], y[held]) for held in folds]
+    grams = np.array([rows.T @ rows for rows, _ in parts])
+    sums = np.array([rows.T @ values for rows, values in parts])
+    # The tiny ridge stands in for the least norm where a spline has no row under it.
+    ridge = 1e-12 * len(y) * np.eye(basis.shape[1])
+    fits = np.linalg.solve(grams.sum(axis=0) - grams + ridge, sums.sum(axis=0) - sums)
+    pairs = zip(parts, fits, strict=True)
+    return float(sum(np.sum((rows @ fit - values) ** 2) for (rows, values), fit in pairs))
