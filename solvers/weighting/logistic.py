@@ -4,9 +4,13 @@ With z = (1, x), the pair (i, j) names the term zᵢzⱼ: the intercept, a linea
 product. The model is exact for two Gaussians. A term that the ratio does not need only adds noise
 to the weights, so terms enter when a score test finds them, each under a Gaussian prior as wide
 as the evidence for it.
+
+Where most terms are needed, two fitted Gaussians give the same quadratic with less variance. Their
+ratio is used if it tells target from source as well, to within chance.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +24,8 @@ LEVEL = 0.02  # of each score test
 MAX_ROUNDS = 4
 MAX_TERMS = 600
 MAX_FEATURES_WITH_PRODUCTS = 100
-ROWS_PER_FEATURE_TO_WHITEN = 50
-BLOCK_VALUES = 2**19
+ROWS_PER_FEATURE = 50  # to trust a covariance matrix
+BLOCK_ROWS = 1024  # fresh memory for whole arrays would cost more than the arithmetic
 
 
 def logistic_log_ratio(X: FloatArray, X_target: FloatArray) -> FloatArray:
@@ -41,7 +45,31 @@ def logistic_log_ratio(X: FloatArray, X_target: FloatArray) -> FloatArray:
         prior_variance += found
         terms = np.nonzero(prior_variance)
         A[terms], logit = _newton(Z, is_target, terms, A[terms], 1 / prior_variance[terms], logit)
+
+    fitted_terms = np.count_nonzero(prior_variance)
+    plentiful = min(len(X), len(X_target)) >= ROWS_PER_FEATURE * X.shape[1]
+    if plentiful and 2 * fitted_terms > len(A) * (len(A) + 1) / 2:
+        source, target = Z[1:, : len(X)], Z[1:, len(X) :]
+        with suppress(np.linalg.LinAlgError):  # a flat sample has no Gaussian density
+            gaussian = _log_gaussian(target, Z[1:]) - _log_gaussian(source, Z[1:])
+            if _log_loss(gaussian, is_target) < _log_loss(logit, is_target) + fitted_terms / 2:
+                return gaussian[: len(X)]
     return logit[: len(X)]
+
+
+def _log_gaussian(sample: FloatArray, at: FloatArray) -> FloatArray:
+    """The log of the sample's size times its fitted density. Points are columns."""
+    root = np.linalg.cholesky(np.atleast_2d(np.cov(sample)))
+    scores = np.linalg.inv(root) @ (at - sample.mean(axis=1, keepdims=True))
+    height = np.log(sample.shape[1]) - np.log(root.diagonal()).sum()
+    values: FloatArray = height - np.einsum("in,in->n", scores, scores) / 2
+    return values
+
+
+def _log_loss(logit: FloatArray, is_target: NDArray[np.bool_]) -> float:
+    against = np.where(is_target, -logit, logit)
+    softplus = np.maximum(against, 0) + np.log1p(np.exp(-np.minimum(np.abs(against), 700)))
+    return float(softplus.sum())
 
 
 def _whitened(X: FloatArray) -> FloatArray:
@@ -49,7 +77,7 @@ def _whitened(X: FloatArray) -> FloatArray:
     Z = np.ones((X.shape[1] + 1, len(X)))
     Z[1:] = X.T
     features = Z[1:]
-    if len(X) >= ROWS_PER_FEATURE_TO_WHITEN * len(features):
+    if len(X) >= ROWS_PER_FEATURE * len(features):
         variances, axes = np.linalg.eigh(features @ features.T / len(X))
         axes, variances = axes[:, variances > 1e-10], variances[variances > 1e-10]
         features[:] = (axes / np.sqrt(variances)) @ axes.T @ features
@@ -87,11 +115,13 @@ def _terms_found(Z: FloatArray, residual: FloatArray, free: NDArray[np.bool_]) -
 def _score_tests(Z: FloatArray, residual: FloatArray) -> tuple[FloatArray, FloatArray]:
     """For each centred term t: (Σ r·t)² / Σ (r·t)², which is χ² if it is not needed; Σ (r·t)²."""
     mean = Z @ Z.T / Z.shape[1]
-    scaled = Z * residual
-    score = scaled @ Z.T - mean * residual.sum()
-    cross = scaled @ scaled.T
-    scaled *= Z
-    uncentred = scaled @ scaled.T
+    score, cross, uncentred = -mean * residual.sum(), np.zeros_like(mean), np.zeros_like(mean)
+    for rows in spans(Z.shape[1], BLOCK_ROWS):
+        scaled = Z[:, rows] * residual[rows]
+        score += scaled @ Z[:, rows].T
+        cross += scaled @ scaled.T
+        scaled *= Z[:, rows]
+        uncentred += scaled @ scaled.T
     information = uncentred - 2 * mean * cross + mean**2 * (residual @ residual)
     information[information < 1e-9 * uncentred] = 0  # a constant term, such as a squared sign
     return score**2 / np.where(information > 0, information, np.inf), information
@@ -108,8 +138,7 @@ def _newton(
     """The posterior mode and its logits, by damped Newton steps from `coef` and its `logit`."""
 
     def objective(coef: FloatArray, logit: FloatArray) -> float:
-        softplus = np.maximum(logit, 0) + np.log1p(np.exp(-np.minimum(np.abs(logit), 700)))
-        return float(softplus.sum() - logit @ is_target + penalty @ coef**2 / 2)
+        return _log_loss(logit, is_target) + float(penalty @ coef**2) / 2
 
     value = objective(coef, logit)
     for _ in range(100):
@@ -137,7 +166,7 @@ def _newton(
 def _blocks(Z: FloatArray, terms: tuple[IntArray, ...]) -> Iterator[tuple[slice, FloatArray]]:
     """The terms' values, shape (terms, rows), for a few rows at a time."""
     first, second = terms
-    for rows in spans(Z.shape[1], BLOCK_VALUES // len(first)):
+    for rows in spans(Z.shape[1], BLOCK_ROWS):
         block = Z[first, rows]
         block *= Z[second, rows]
         yield rows, block

@@ -1,6 +1,5 @@
 """Importance-weighted kernel ridge regression, as a scikit-learn estimator."""
 
-import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from solvers.arrays import FloatArray, floats, real_array
 from solvers.kernels.base import KernelLike
 from solvers.kernels.gaussian import Gaussian
 from solvers.weighting.tuning import LAMS, Tuned, tuned
-from solvers.weighting.weights import ImportanceWeights, disjoint_features, importance_weights
+from solvers.weighting.weights import ImportanceWeights, importance_weights
 
 
 class ImportanceWeightedRidge(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -97,12 +96,6 @@ class ImportanceWeightedRidge(RegressorMixin, BaseEstimator):  # type: ignore[mi
         if X_target is None:
             return ImportanceWeights(np.ones(len(X)))
         target = validate_data(self, X_target, dtype=np.float64, reset=False)
-        if apart := disjoint_features(X, target):
-            warnings.warn(
-                f"X and X_target do not overlap in columns {apart}, so no weights can match them. "
-                'Leave those out, or give your Pipeline transform_input=["X_target"].',
-                stacklevel=3,
-            )
         return importance_weights(
             X,
             target,

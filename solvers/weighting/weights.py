@@ -1,5 +1,6 @@
 """Importance weights: the target's density over the source's, estimated from rows of each."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from solvers.arrays import FloatArray, floats, points
+from solvers.transfer.phases import FOLDS
 from solvers.weighting.logistic import logistic_log_ratio
 from solvers.weighting.ulsif import ulsif_ratio
 
 MIN_ROWS = 8
-FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,15 @@ def importance_weights(
             'method must be "classifier", "ulsif" or a scikit-learn classifier with '
             f"predict_proba, not {method!r}."
         )
-    source, target = _standardised(_rows(X, "X"), _rows(X_target, "X_target"))
+    source = _rows(X, "X")
+    target = _rows(X_target, "X_target", source.shape[1])
+    if apart := disjoint_features(source, target):
+        warnings.warn(
+            f"X and X_target do not overlap in columns {apart}, so no weights can match them. "
+            'Leave those out. If a Pipeline scaled only X, set transform_input=["X_target"].',
+            stacklevel=2,
+        )
+    source, target = _standardised(source, target)
     rng = np.random.default_rng(seed)
 
     if source.shape[1] == 0:
@@ -86,8 +95,8 @@ def disjoint_features(X: FloatArray, X_target: FloatArray) -> list[int]:
     return [int(column) for column in np.flatnonzero(apart)]
 
 
-def _rows(values: ArrayLike, name: str) -> FloatArray:
-    rows = floats(points(name, values))
+def _rows(values: ArrayLike, name: str, d: int | None = None) -> FloatArray:
+    rows = floats(points(name, values, d))
     if len(rows) < MIN_ROWS:
         raise ValueError(f"{name} has {len(rows)} rows. Weights need {MIN_ROWS} or more.")
     return rows
@@ -95,14 +104,10 @@ def _rows(values: ArrayLike, name: str) -> FloatArray:
 
 def _standardised(X: FloatArray, X_target: FloatArray) -> list[FloatArray]:
     """Both sets in their pooled units, without constant features. The ratio is unchanged."""
-    if X.shape[1] != X_target.shape[1]:
-        raise ValueError(
-            f"X has {X.shape[1]} features and X_target has {X_target.shape[1]}. "
-            "Give both the same columns."
-        )
     features = np.concatenate([X, X_target]).T.copy()
     features = features[np.ptp(features, axis=1) > 0]
     features -= features.mean(axis=1, keepdims=True)
+    features /= np.abs(features).max(axis=1, keepdims=True)  # or squares may overflow
     features /= features.std(axis=1, keepdims=True)
     return np.split(features.T, [len(X)])
 

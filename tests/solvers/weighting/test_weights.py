@@ -45,7 +45,7 @@ def test_no_shift_gives_nearly_equal_weights(method):
 
 
 def test_newton_finds_the_mode_that_scikit_learn_finds(monkeypatch):
-    monkeypatch.setattr(logistic, "BLOCK_VALUES", 1000)
+    monkeypatch.setattr(logistic, "BLOCK_ROWS", 128)
     X, X_target, _ = shifted(400, 300)
     rows, is_target = np.concatenate([X, X_target]), np.arange(700) >= 400
     Z = np.vstack([np.ones(700), rows.T])
@@ -78,6 +78,27 @@ def test_binary_and_repeated_columns(method):
     np.testing.assert_allclose(weights[[0, -1]], [1 / 3, 3], rtol=0.1)
 
 
+def test_rows_that_are_not_gaussian_keep_the_logistic_fit():
+    """A tilted exponential has a linear log ratio, which two fitted Gaussians get wrong."""
+    rng = np.random.default_rng(0)
+    X, X_target = rng.exponential(1, 4000), rng.exponential(0.4, 4000)
+    weights = importance_weights(X, X_target).values
+    assert np.mean(np.abs(weights - 2.5 * np.exp(-1.5 * X))) < 0.05
+
+
+def test_gaussian_rows_that_need_every_term_get_the_ratio_of_their_fitted_densities():
+    X, X_target, _ = shifted()
+    p, q = (multivariate_normal(rows.mean(axis=0), np.cov(rows.T)) for rows in (X, X_target))
+    ratio = q.pdf(X) / p.pdf(X)
+    np.testing.assert_allclose(importance_weights(X, X_target).values, ratio / ratio.mean())
+
+
+def test_rows_that_do_not_overlap_get_a_warning():
+    X, X_target, _ = gaussians(50, 50, [0, 30], np.eye(2))
+    with pytest.warns(UserWarning, match=r"do not overlap in columns \[1\]"):
+        importance_weights(X, X_target)
+
+
 def test_truncation_and_effective_sample_size():
     X, X_target, _ = shifted(300, 300)
     plain, clipped = importance_weights(X, X_target), importance_weights(X, X_target, clip=1.5)
@@ -105,7 +126,7 @@ def test_a_classifier_that_memorises_is_cross_fitted():
         ({"relative": 1}, "relative must be"),
         ({"clip": 0}, "clip must be positive"),
         ({"method": "kliep"}, "method must be"),
-        ({"X_target": np.zeros((20, 3))}, "same columns"),
+        ({"X_target": np.zeros((20, 3))}, r"X_target must have shape \(rows, 2\)"),
         ({"X_target": np.zeros((3, 2))}, "X_target has 3 rows"),
         ({"X": np.full((20, 2), np.nan)}, "NaN"),
     ],
