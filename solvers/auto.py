@@ -1,21 +1,50 @@
-"""Choosing a method."""
+"""Running the method that was asked for, or choosing among them all by their cost."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from solvers import direct
-from solvers.arrays import FloatArray
+from solvers import blockwise, direct, mercer, nystrom
+from solvers.arrays import EPS, FloatArray
 from solvers.fit import Part
-from solvers.problem import MEMORY, Problem
+from solvers.method import Method, Unsuitable
+from solvers.problem import MEMORY, Problem, Sizes
 
-METHODS = {method.name: method for method in (direct.METHOD,)}
+# In the order in which they are costed: the later ones sample the kernel to do so.
+METHODS = {
+    method.name: method
+    for method in (
+        direct.METHOD,
+        mercer.METHOD,
+        nystrom.METHOD,
+        blockwise.METHOD,
+    )
+}
+
+_QUICK = 3e-3  # nominal seconds; looking for anything quicker would take longer
+
+Lams = NDArray[np.intp]
 
 
 def run(problem: Problem, name: str) -> tuple[list[Part], FloatArray]:
-    method = METHODS.get(name, direct.METHOD)
-    method.cost(problem)
+    """The parts of the fit, and the error at each λ."""
+    if not isinstance(name, str) or (name != "auto" and name not in METHODS):
+        raise ValueError(f"method must be one of auto, {', '.join(METHODS)}, not {name!r}.")
+    if problem.rank is not None or problem.centers is not None:
+        if name not in ("auto", "nystrom"):
+            raise ValueError(f'rank= and centers= need method="nystrom" or "auto", not {name!r}.')
+        name = "nystrom"
+
+    every = np.arange(len(problem.log_lam))
+    method = _cheapest(problem) if name == "auto" else _asked_for(problem, METHODS[name])
     predictor, error = method.solve(problem)
-    lams = np.arange(len(error))
-    return [Part(method.name, predictor, lams, lams >= 0)], error
+    parts = [Part(method.name, predictor, every, every >= 0)]
+    if name == "auto" and not error.max() <= problem.tol:
+        error = _fall_back(problem, parts, error.copy())
+    return parts, error
 
 
 def peak_bytes(
@@ -29,4 +58,121 @@ def peak_bytes(
     memory: int = MEMORY,
 ) -> int:
     """An upper estimate of a solve's working memory, from its sizes alone."""
-    return min(memory, 8 * n * (2 * n + 3 * k * lams + 3 * d))
+    sizes = Sizes(n, d, k, lams)
+    if rank is not None:
+        most = 1.5 * nystrom.needs(sizes, min(rank, n))
+    elif method == "nystrom":
+        most = 1.5 * nystrom.needs(sizes, n)
+    elif method == "blockwise":
+        most = blockwise.needs(sizes) + 8 * n * (5 * n + 14 * k * lams)
+    else:  # `auto` leaves `direct` only for something quicker, which is seldom larger
+        most = direct.needs(sizes) + 8 * n * n
+    return int(min(memory, most))
+
+
+def _asked_for(problem: Problem, method: Method) -> Method:
+    needed = method.cost(problem).bytes
+    if needed > problem.memory:
+        raise ValueError(
+            f"{method.name} needs {_amount(needed)} here, but memory is {_amount(problem.memory)}. "
+            f"{_remedies(problem)}"
+        )
+    return method
+
+
+def _cheapest(problem: Problem) -> Method:
+    best, least = None, math.inf
+    for method in METHODS.values():
+        if (seconds := _seconds(problem, method)) < least:
+            best, least = method, seconds
+        if least < _QUICK:
+            break
+    if best is None:
+        raise ValueError(
+            f"No method can meet tol={problem.tol:g} at log_lam = {problem.log_lam.min():.4g} for "
+            f"n = {problem.n:,} in {_amount(problem.memory)} of memory. {_remedies(problem)}"
+        )
+    return best
+
+
+def _fall_back(problem: Problem, parts: list[Part], error: FloatArray) -> FloatArray:
+    """Offer the λ that missed `tol` to the other methods, and keep the best answer for each."""
+    untried = [method for method in METHODS.values() if method.name != parts[0].method]
+    while offers := list(_offers(problem, untried, error)):
+        _, method, lams = min(offers, key=lambda offer: offer[0])
+        untried.remove(method)
+        predictor, new_error = method.solve(problem.only(lams))
+        better = new_error < error[lams]
+        # Where neither can vouch for a digit, the method made for tiny λ is the better guess.
+        if method.below_rounding:
+            better |= np.isinf(error[lams])
+        error[lams[better]] = new_error[better]
+        for part in parts:
+            part.kept[np.isin(part.lams, lams[better])] = False
+        parts.append(Part(method.name, predictor, lams, better))
+        parts[:] = [part for part in parts if part.kept.any()]
+    return error
+
+
+def _offers(
+    problem: Problem, methods: list[Method], error: FloatArray
+) -> Iterator[tuple[float, Method, Lams]]:
+    """For each method that might do better on some λ: its time, and those λ."""
+    missed = np.flatnonzero(error > problem.tol)
+    missed = missed[np.argsort(problem.log_lam[missed])]
+    for method in methods:
+        lams = missed
+        if method.below_rounding:  # it may be the smallest λ alone that are too much for it
+            lams = missed[_first_feasible(problem, method, missed) :]
+        elif method is not direct.METHOD:  # which can succeed at any λ if K is well conditioned
+            rounding = EPS * problem.mean_weight * math.sqrt(problem.n)
+            spent = direct.METHOD not in methods
+            lams = missed[
+                (100 * rounding < np.minimum(error, 1) * problem.shifts)[missed] & ~np.bool_(spent)
+            ]
+        if len(lams) and (seconds := _seconds(problem.only(lams), method)) < math.inf:
+            yield seconds, method, lams
+
+
+def _first_feasible(problem: Problem, method: Method, lams: Lams) -> int:
+    def feasible(first: int) -> bool:
+        return _seconds(problem.only(lams[first:]), method) < math.inf
+
+    return 0 if not len(lams) or feasible(0) else bisect_left(range(len(lams)), True, key=feasible)
+
+
+def _seconds(problem: Problem, method: Method) -> float:
+    """Infinite if the method does not apply or does not fit."""
+    try:
+        seconds, needed = method.cost(problem)
+    except Unsuitable:
+        return math.inf
+    return seconds if needed <= problem.memory else math.inf
+
+
+def _remedies(problem: Problem) -> str:
+    remedies = []
+    plain = Problem(
+        problem.kernel,
+        problem.X,
+        problem.y,
+        problem.weights,
+        problem.log_lam,
+        problem.tol,
+        memory=problem.memory,
+    )
+    for method in METHODS.values():
+        try:
+            seconds, needed = method.cost(plain)
+        except Unsuitable:
+            continue
+        if seconds < math.inf:
+            more = f" with memory={1.05 * needed:.2e}" if needed > problem.memory else ""
+            remedies.append(f'method="{method.name}"{more}')
+    if rank := nystrom.most_rank(problem):
+        remedies.append(f"rank={rank} or less, for the Nyström estimator")
+    return f"What would work: {'; '.join(remedies)}." if remedies else "Give it more memory."
+
+
+def _amount(count: float) -> str:
+    return f"{count / 1e9:,.2f} GB" if count >= 1e9 else f"{count / 1e6:.3g} MB"

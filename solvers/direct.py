@@ -1,35 +1,60 @@
-"""The dense solve of (W^½ K W^½ + nλI) a = W^½ y."""
+"""The `direct` method: a dense solve of (W^½ K W^½ + nλI) a = W^½ y."""
 
 import numpy as np
 
 from solvers import probes, shifted
-from solvers.arrays import EPS, FloatArray
+from solvers.arrays import FloatArray, spans
 from solvers.fit import Expansion
+from solvers.kernels.base import TILE, Kernel
 from solvers.method import Cost, Method, Solution
-from solvers.problem import Problem
+from solvers.problem import Problem, Sizes
+from solvers.threads import each
+
+
+def needs(sizes: Sizes) -> float:
+    n, d, k, lams = sizes
+    columns = k + probes.MIXTURES + 1
+    per_row = n + columns * (2 * lams + 4) + 5 * d + 2 * probes.PROBES
+    return 8 * (n * per_row + 4 * min(n, 2 * TILE) ** 2)
 
 
 def cost(problem: Problem) -> Cost:
     n, d, k, lams = problem.sizes
-    seconds = n * n * problem.kernel.seconds(d) + shifted.path_seconds(n, k, lams)
-    return Cost(seconds, 8 * n * (n + 3 * k * lams))
+    solving = shifted.path_seconds(n, k, lams, _may_copy(problem))
+    return Cost(n * n * problem.kernel.seconds(d) + solving, needs(problem.sizes))
 
 
 def solve(problem: Problem) -> Solution:
     X, y, root = problem.rows()
-    A = problem.kernel.matrix(X, X)
-    A *= root
-    A *= root[:, None]
+    scales = probes.column_scales(np.square(y).mean(axis=0))
+    A = _lower_triangle(problem.kernel, X, None if problem.weights is None else root)
     near = problem.kernel.matrix(probes.probe_points(X), X) * root
-    k = y.shape[1]
-    path = shifted.cholesky_path(
-        A, np.hstack([y * root[:, None], probes.mixtures(near)]), problem.shifts
-    )
-    a, h = path[:, :k], path[:, k:]
-    s: FloatArray = np.sqrt(A.diagonal())
-    error = EPS * probes.norms(a, s) * (1 + probes.norms(h, s))
-    error = probes.relative(error, np.tensordot(near, a, 1))
-    return Solution(Expansion(problem.kernel, X, a * root[:, None, None]), error)
+    B = y * root[:, None] / scales
+    a, _, error = shifted.solve_path(A, B, near, problem.shifts, problem.tol, _may_copy(problem))
+    coefficients = a * root[:, None, None]
+    coefficients *= scales[:, None]
+    return Solution(Expansion(problem.kernel, X.copy(), coefficients), error)
 
 
 METHOD = Method("direct", cost, solve)
+
+
+def _may_copy(problem: Problem) -> bool:
+    return needs(problem.sizes) + 8 * problem.n * (problem.n + 12 * TILE) <= problem.memory
+
+
+def _lower_triangle(kernel: Kernel, X: FloatArray, root: FloatArray | None) -> FloatArray:
+    A = np.empty((len(X), len(X)))
+    fill = kernel.tiles(X, X)
+
+    def panel(rows: slice) -> None:
+        for columns in spans(rows.stop, TILE):
+            tile = np.empty(A[rows, columns].shape)
+            fill(rows, columns, tile)
+            if root is not None:
+                tile *= root[columns]
+                tile *= root[rows, None]
+            A[rows, columns] = tile
+
+    each(panel, list(spans(len(X), TILE)))
+    return A

@@ -1,5 +1,6 @@
 """The points at which a method judges its own predictions."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -36,10 +37,14 @@ def mixtures(at_probes: FloatArray) -> FloatArray:
     return at_probes.T @ _pattern(1)[2]
 
 
-def column_scales(y: FloatArray) -> FloatArray:
+def column_scales(mean_squares: FloatArray) -> FloatArray:
     """What to divide each column of y by, so that all count alike in the error."""
-    largest: FloatArray = np.abs(y).max(axis=0)
-    return np.where(largest > 0, largest, 1.0)
+    return np.where(mean_squares > 0, np.sqrt(mean_squares), 1.0)
+
+
+def typical(near: FloatArray) -> float:
+    """The root mean square length of the probes' rows."""
+    return float(np.linalg.norm(near)) / math.sqrt(len(near))
 
 
 def norms(values: FloatArray, row_scales: FloatArray | None = None) -> FloatArray:

@@ -64,6 +64,10 @@ class Problem:
         """nλ, which is 0 where λ underflows."""
         return self.n * np.exp(self.log_lam)
 
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.weights is None else float(self.weights.mean(dtype=float))
+
     def rows(self, which: slice | NDArray[np.intp] = slice(None)) -> Rows:
         X, y = floats(self.X[which]), floats(self.y[which])
         if self.weights is None:

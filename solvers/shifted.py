@@ -4,11 +4,16 @@ Both routes take A in the lower triangle of a row-major array, and return (n, co
 with NaN for a shift at which A + μI is not positive definite in floating point.
 """
 
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import lapack
 
-from solvers import blas
-from solvers.arrays import FloatArray, spans
+from solvers import blas, probes
+from solvers.arrays import EPS, FloatArray, spans
 from solvers.kernels.base import TILE
 from solvers.method import FLOP
 from solvers.threads import each, own_threads
@@ -16,15 +21,69 @@ from solvers.threads import each, own_threads
 # Threaded LAPACK Cholesky crashes OpenBLAS near n = 16,000, so it only ever sees one tile.
 _CHOLESKY_TILE = 512
 _REDUCTION = 9  # a tridiagonal reduction takes about as long as this many Cholesky factorisations
+_FIRST_ORDER = 0.03
 _ABOVE_DIAGONAL = ~np.tri(TILE, dtype=bool)
 
 
-def prefers_reduction(shifts: int) -> bool:
-    return shifts > _REDUCTION
+class Path(NamedTuple):
+    solutions: FloatArray  # (n, k, shifts)
+    influences: FloatArray  # (n, mixtures, shifts): how the right-hand side moves the predictions
+    error: FloatArray  # of the predictions, relative
 
 
-def path_seconds(n: int, columns: int, shifts: int) -> float:
-    return FLOP * (min(shifts, _REDUCTION) * n**3 / 3 + 2 * n**2 * columns * shifts)
+def path_seconds(n: int, columns: int, shifts: int, may_copy: bool = True) -> float:
+    factorisations = min(shifts, _REDUCTION) if may_copy else shifts
+    return FLOP * (factorisations * n**3 / 3 + 2 * n**2 * columns * shifts)
+
+
+def solve_path(
+    A: FloatArray,
+    B: FloatArray,
+    near: FloatArray,
+    shifts: FloatArray,
+    tol: float,
+    may_copy: bool = True,
+) -> Path:
+    """Solve at every shift, and judge the predictions `near` @ x."""
+    n = len(A)
+    if not (may_copy and n > 2 and len(shifts) > (_REDUCTION if n > 100 else 3)):
+        return _judged(cholesky_path, A, B, near, shifts, A.diagonal().copy())
+    # A reduction spreads the rounding of the largest entries over all, where Cholesky does not.
+    path = _judged(reduction_path, A, B, near, shifts, np.full(n, A.trace() / math.sqrt(n)))
+    missed = np.flatnonzero(path.error > tol)
+    if len(missed):
+        again = _judged(cholesky_path, A, B, near, shifts[missed], A.diagonal().copy())
+        for old, new in zip(path, again, strict=True):
+            old[..., missed] = new
+    return path
+
+
+def _judged(
+    route: Callable[[FloatArray, FloatArray, FloatArray], FloatArray],
+    A: FloatArray,
+    B: FloatArray,
+    near: FloatArray,
+    shifts: FloatArray,
+    noise: FloatArray,
+) -> Path:
+    """The route solves exactly with some A + E, where Eᵢⱼ is about ε·sᵢsⱼ and s² = `noise`.
+
+    To first order that moves a prediction by hᵀEx, where h solves the system for its row of `near`.
+    First order is enough while E is small beside A + μI, which one random column tests.
+    """
+    k, s = B.shape[1], np.sqrt(np.abs(noise))
+    path = route(A, np.column_stack([B, probes.mixtures(near), s * _random_column(len(A))]), shifts)
+    x, h = path[:, :k], path[:, k:-1]
+    at_probes = (near @ path.reshape(len(A), -1)).reshape(len(near), -1, len(shifts))[:, :k]
+    summing = probes.norms(x, np.sqrt(np.square(near).mean(axis=0)))
+    error = probes.relative(EPS * (probes.norms(h, s) * probes.norms(x, s) + summing), at_probes)
+    error[~(EPS * probes.norms(path[:, -1:], s) < _FIRST_ORDER)] = np.inf
+    return Path(x, h, error + 4 * EPS)
+
+
+@lru_cache(maxsize=64)
+def _random_column(n: int) -> FloatArray:
+    return np.random.default_rng(n).standard_normal(n)
 
 
 def mirror(A: FloatArray) -> None:

@@ -56,7 +56,7 @@ def solve(
         kernel=_symmetric(as_kernel(kernel), X),
         X=X,
         y=y.reshape(len(X), -1),
-        weights=None if weights is None else _weights(weights, len(X)),
+        weights=checked_weights(weights, len(X)),
         log_lam=log_lam.reshape(-1),
         tol=float(tol),
         seed=_whole("seed", seed, 0),
@@ -65,7 +65,8 @@ def solve(
         centers=_centers(centers, rank, X.shape[1]),
         client=client,
     )
-    parts, error = auto.run(problem, method)
+    with np.errstate(all="ignore"):  # a λ that fails shows as an infinite error
+        parts, error = auto.run(problem, method)
     fit = Fit(log_lam[()], error.reshape(log_lam.shape)[()], parts, problem.d, y.shape[1:])
     if not error.max() <= tol:
         warnings.warn(_missed(problem, error, fit.method), AccuracyWarning, stacklevel=2)
@@ -91,7 +92,9 @@ def _responses(values: ArrayLike, n: int) -> RealArray:
     return y
 
 
-def _weights(values: ArrayLike, n: int) -> RealArray:
+def checked_weights(values: ArrayLike | None, n: int) -> RealArray | None:
+    if values is None:
+        return None
     weights = real_array("weights", values)
     if weights.shape != (n,):
         raise ValueError(f"weights must have shape ({n},) to match X, not {weights.shape}.")

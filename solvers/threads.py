@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the one search below finds it)
 from threadpoolctl import ThreadpoolController
 
@@ -18,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _claimed: ContextVar[int] = ContextVar("claimed", default=1)
+_claiming = Lock()
 
 
 @cache
@@ -36,25 +39,42 @@ def thread_count() -> int:
 @contextmanager
 def own_threads() -> Iterator[None]:
     """Take BLAS's threads away from it, for `share` to use."""
-    count = _blas_threads()
-    if count == 1:
+    with _claiming:  # or two solves at once could each restore what the other had set
+        count = _blas_threads()
+        limit = _blas().limit(limits=1) if count > 1 else None
+    if limit is None:
         yield
         return
     token = _claimed.set(count)
     try:
-        with _blas().limit(limits=1):
-            yield
+        yield
     finally:
         _claimed.reset(token)
+        limit.restore_original_limits()
 
 
-def share(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
-    """Deal the items out like cards, and call `work` on each thread's hand."""
-    count = min(thread_count(), len(items)) if len(items) > 1 else 1
-    if count == 1:
+def share(
+    work: Callable[[Sequence[Item]], Result], items: Sequence[Item], most: int | None = None
+) -> list[Result]:
+    """Deal the items out to at `most` so many threads, and call `work` on each thread's hand.
+
+    The deal goes back and forth, so that items of rising cost make even hands.
+    """
+    count = min(len(items), len(items) if most is None else most)
+    if count <= 1 or (count := min(count, thread_count())) == 1:
         return [work(items)]
-    with own_threads(), ThreadPoolExecutor(count) as pool:
-        return list(pool.map(work, [items[i::count] for i in range(count)]))
+    hands = [deal(items, hand, count) for hand in range(count)]
+    float_errors = np.geterr()
+    with (
+        own_threads(),
+        ThreadPoolExecutor(count, initializer=lambda: np.seterr(**float_errors)) as pool,
+    ):
+        return list(pool.map(work, hands))
+
+
+def deal(items: Sequence[Item], hand: int, hands: int) -> list[Item]:
+    seats = (hand, 2 * hands - 1 - hand)
+    return [item for i, item in enumerate(items) if i % (2 * hands) in seats]
 
 
 def each(work: Callable[[Item], object], items: Sequence[Item]) -> None:

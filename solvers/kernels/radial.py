@@ -10,7 +10,7 @@ from solvers.kernels.base import TILE, Kernel, Tiles
 # exp is forty times slower where it underflows. Above this, so is no product of two entries.
 LOWEST_EXPONENT = -345.0
 # Expanding ‖a − b‖² loses about ‖a‖² units of rounding, with a centred and in length scales.
-_COMPACT = 32.0
+_TYPICAL_SQUARE, _LARGEST_SQUARE = 16.0, 128.0
 _FEW_COLUMNS = 16
 
 
@@ -49,12 +49,14 @@ class Radial(Kernel):
         # u = ⟨a, b⟩ − ‖a‖²/2 − ‖b‖²/2 is one product, once each point has two more coordinates.
         origin = B.mean(axis=0)
         left, right = self._lift(A, origin, -2), self._lift(B, origin, -1)
-        compact = self.smooth and min(left[:, -2].min(), right[:, -1].min()) > -_COMPACT / 2
+        compact = self.smooth and _is_compact(left[:, -2]) and _is_compact(right[:, -1])
         if not compact and A.shape[1] <= _FEW_COLUMNS:
             return by_differences
 
+        right = right.T.copy()
+
         def by_products(rows: slice, columns: slice, out: FloatArray) -> None:
-            np.matmul(left[rows], right[columns].T, out=out)
+            np.matmul(left[rows], right[:, columns], out=out)
             if compact:
                 return self.compact_profile(out)
             i, j = np.nonzero(out >= left[rows, -2, None] / 4)  # the pairs that cancelled
@@ -70,6 +72,12 @@ class Radial(Kernel):
         Z = np.divide(X - origin, self.length_scale, out=lifted[:, :-2])
         lifted[:, norm_at] = -0.5 * np.einsum("ij,ij->i", Z, Z)
         return lifted
+
+
+def _is_compact(halves: FloatArray) -> bool:
+    """Given −‖a‖²/2 for each point."""
+    typical = -2 * halves.sum() <= _TYPICAL_SQUARE * len(halves)
+    return bool(typical and -2 * halves.min() <= _LARGEST_SQUARE)
 
 
 def _squared_distances(A: FloatArray, B: FloatArray, out: FloatArray) -> None:

@@ -1,0 +1,132 @@
+"""The `blockwise` method: size the preconditioner, iterate, and judge the result."""
+
+import math
+
+import numpy as np
+
+from solvers import probes
+from solvers.arrays import EPS, FloatArray, spans
+from solvers.blockwise.gradients import MOST_PASSES, System
+from solvers.blockwise.preconditioner import Preconditioner
+from solvers.blockwise.product import Product
+from solvers.fit import Expansion
+from solvers.kernels.base import TILE
+from solvers.method import FLOP, Cost, Method, Solution
+from solvers.pivoting import PivotedCholesky
+from solvers.problem import Problem, Sizes
+from solvers.spectrum import Spectrum
+from solvers.threads import own_threads
+
+_LEAST_RANK = 16
+_VECTORS = 14  # arrays of length n that one column of the iteration holds
+_PRECONDITIONER_SHARE = 0.65  # of the memory that is spare; most of the rest iterates
+
+
+def needs(sizes: Sizes) -> float:
+    n, d, k, lams = sizes
+    per_row = 5 * d + k * (lams + 3) + probes.PROBES + _VECTORS + 2 * _LEAST_RANK
+    return 8 * (n * per_row + 6 * min(n, TILE) ** 2)
+
+
+def cost(problem: Problem) -> Cost:
+    spectrum = Spectrum.of(problem)
+    shifts = problem.shifts[spectrum.resolves(problem.shifts)]
+    if not len(shifts):
+        return Cost(math.inf, needs(problem.sizes))
+    seconds = min(
+        _setup_seconds(problem, rank)
+        + _iteration_seconds(problem, shifts, rank, problem.n * spectrum.remainder(rank) / rank)
+        for rank in np.minimum(spectrum.ranks(), _most_rank(problem))
+    )
+    return Cost(seconds, needs(problem.sizes))
+
+
+def solve(problem: Problem) -> Solution:
+    X, y, root = problem.rows()
+    k, shifts = y.shape[1], problem.shifts
+    resolved = np.flatnonzero(Spectrum.of(problem).resolves(shifts))
+    coefficients = np.full((len(X), k, len(shifts)), np.nan)
+    error = np.full(len(shifts), np.inf)
+    if len(resolved):
+        with own_threads():
+            error[resolved] = _solve(problem.only(resolved), X, y, root, coefficients, resolved)
+    return Solution(Expansion(problem.kernel, X.copy(), coefficients), error)
+
+
+METHOD = Method("blockwise", cost, solve)
+
+
+def _solve(
+    problem: Problem,
+    X: FloatArray,
+    y: FloatArray,
+    root: FloatArray,
+    out: FloatArray,
+    positions: "np.typing.NDArray[np.intp]",
+) -> FloatArray:
+    """Write the coefficients to `out[:, :, positions]`, and return the errors."""
+    shifts, k = problem.shifts, y.shape[1]
+    scales = probes.column_scales(np.square(y).mean(axis=0))
+    B = y * root[:, None] / scales
+    near = problem.kernel.matrix(probes.probe_points(X), X)
+    near *= root
+    preconditioner = Preconditioner(_factor(problem, X, root), shifts)
+    system = System(Product(problem, X, root), preconditioner, shifts, near, problem.tol)
+
+    squares = np.zeros((4, len(shifts)))
+    width = 1 + int(0.2 * _spare(problem) / (8 * _VECTORS * len(X)))
+    for batch in spans(k * len(shifts), width):
+        lams, columns = np.divmod(np.arange(batch.start, batch.stop), k)
+        x, r = system.solve(B[:, columns], lams)
+        out[:, columns, positions[lams]] = x * root[:, None] * scales[columns]
+        lost = EPS * np.sqrt(np.square(near).sum(axis=0))[:, None] * x  # in summing a prediction
+        for total, V in zip(
+            squares, (r, near @ preconditioner(r, lams), lost, near @ x), strict=True
+        ):
+            total += np.bincount(lams, np.square(V).sum(axis=0), len(shifts))
+    residual, change, lost, fitted = np.sqrt(squares)
+    change *= preconditioner.shifts / shifts
+    error = np.maximum(residual / (np.linalg.norm(B) + 1e-300), (change + lost) / (fitted + 1e-300))
+    return np.where(np.isnan(error), np.inf, error)
+
+
+def _factor(problem: Problem, X: FloatArray, root: FloatArray) -> FloatArray:
+    """Grow the factor until more of it would cost more than the passes that it saves."""
+    rng = np.random.default_rng(problem.seed)
+    cholesky = PivotedCholesky(problem.kernel, X, root, _most_rank(problem), rng)
+    while added := cholesky.grow():
+        rank = len(cholesky.factor)
+        # The newest columns are about as large as the eigenvalues that remain.
+        left = float(np.linalg.norm(cholesky.factor[-added:])) ** 2 / added
+        iterating = _iteration_seconds(problem, problem.shifts, rank, left)
+        settled = cholesky.residual.sum() < problem.tol * problem.shifts.min()
+        if settled or _setup_seconds(problem, rank) > 0.5 * iterating + 1e-2:
+            break
+    return cholesky.factor
+
+
+def _setup_seconds(problem: Problem, rank: float) -> float:
+    n, d, _, lams = problem.sizes
+    entries = n * rank * (problem.kernel.seconds(d) + 5e-9)
+    return entries + FLOP * rank**2 * (2 * n + (8 if lams > 3 else lams / 3) * rank)
+
+
+def _iteration_seconds(problem: Problem, shifts: FloatArray, rank: float, left: float) -> float:
+    """`left` is the size of the largest eigenvalues that a preconditioner of this rank misses."""
+    n, d, k, _ = problem.sizes
+    root = np.sqrt(1 + 3 * left / shifts + 1e-12)
+    gain = np.log1p(2 / (root - 1))  # of each pass, by the usual bound
+    passes = np.minimum(2 + math.log(2 + 2 / problem.tol) / gain, MOST_PASSES)
+    tiles = 5e-4 + n * n / 2 * problem.kernel.seconds(d)
+    column = n * (FLOP * (2 * n + 4 * rank) + 3e-8)
+    return float(passes.max() * tiles + passes.sum() * k * column)
+
+
+def _spare(problem: Problem) -> float:
+    return max(0.0, problem.memory - needs(problem.sizes))
+
+
+def _most_rank(problem: Problem) -> int:
+    """The largest r for which the factor, nr, and its Gram matrices, 4r², fit their share."""
+    n, values = problem.n, _PRECONDITIONER_SHARE * _spare(problem) / 8
+    return min(n, _LEAST_RANK + int((math.sqrt(n * n + 16 * values) - n) / 8))

@@ -1,0 +1,64 @@
+"""W^½ K W^½ times a block of vectors, on threads or on a cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from solvers.arrays import FloatArray, spans
+from solvers.kernels.base import TILE, Kernel
+from solvers.problem import Problem
+from solvers.spreading import Parcel, Workers
+from solvers.threads import deal, share
+
+
+@dataclass(frozen=True)
+class KernelMatrix:
+    kernel: Kernel
+    X: FloatArray
+    spare: int  # bytes for the threads' partial sums
+
+
+class Product:
+    """A cluster is sent X once, and then the vectors of each product."""
+
+    def __init__(self, problem: Problem, X: FloatArray, root: FloatArray) -> None:
+        self._matrix = KernelMatrix(problem.kernel, X, problem.memory // 10)
+        self._root = root[:, None]
+        self._workers = None if problem.client is None else Workers(problem.client)
+        self._sent = Parcel(self._matrix, everywhere=True)
+
+    def __call__(self, V: FloatArray) -> FloatArray:
+        V = V * self._root
+        if self._workers is None:
+            total = blockwise_pass(self._matrix, V, 0, 1)
+        else:
+            vectors, parts = Parcel(V, everywhere=True), self._workers.threads()
+            calls = [(self._sent, vectors, part, parts) for part in range(parts)]
+            total = sum(self._workers.run(blockwise_pass, calls), np.zeros_like(V))
+        total *= self._root
+        return total
+
+
+def blockwise_pass(matrix: KernelMatrix, V: FloatArray, part: int, parts: int) -> FloatArray:
+    """The terms of KV from one part of K's lower triangle, each tile serving its mirror too."""
+    fill = matrix.kernel.tiles(matrix.X, matrix.X)
+
+    def add(panels: Sequence[slice]) -> FloatArray:
+        total = np.zeros_like(V)
+        scratch = np.empty(min(len(V), TILE) ** 2)
+        for rows in panels:
+            height = rows.stop - rows.start
+            for columns in spans(rows.stop, TILE):
+                tile = scratch[: height * (columns.stop - columns.start)].reshape(height, -1)
+                fill(rows, columns, tile)
+                total[rows] += tile @ V[columns]
+                if columns != rows:
+                    total[columns] += tile.T @ V[rows]
+        return total
+
+    panels = deal(list(spans(len(V), TILE))[::-1], part, parts)
+    total, *others = share(add, panels, matrix.spare // (V.nbytes + 24 * TILE**2))
+    for other in others:
+        total += other
+    return total

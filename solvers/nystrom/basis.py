@@ -1,0 +1,69 @@
+"""Choosing the centres."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from solvers.arrays import EPS, FloatArray
+from solvers.kernels.base import Kernel
+from solvers.pivoting import PivotedCholesky, greedy_cholesky
+from solvers.problem import Problem
+
+POOL = 3  # rows drawn to choose among, for each centre wanted
+LEAST_POOL = 2048
+
+
+class Basis(NamedTuple):
+    """With K(centers, centers) = LLᵀ, the features L⁻¹k(centers, x) are orthonormal in the RKHS."""
+
+    centers: FloatArray
+    L: FloatArray
+    complete: bool  # False if rounding left room for fewer centres than were asked for
+
+
+def requested(problem: Problem, rng: np.random.Generator) -> Basis:
+    """The basis that `rank=` or `centers=` asks for."""
+    if isinstance(problem.centers, np.ndarray):
+        return _on(problem.kernel, problem.centers)
+    assert problem.rank is not None
+    if problem.centers == "uniform":
+        return _on(problem.kernel, problem.rows(problem.sample(problem.rank, rng)).X)
+    return pivoted(problem, problem.rank, rng)
+
+
+def pivoted(
+    problem: Problem,
+    rank: int,
+    rng: np.random.Generator,
+    enough: float = 0.0,
+    also: FloatArray | None = None,
+) -> Basis:
+    """Pivot among a random pool of rows and `also`, until the mean residual is `enough`.
+
+    A pool keeps the memory O(m²). Weights play no part, so a row of tiny weight is approximated as
+    well as any, and the centres are the same under every weighting.
+    """
+    pool = problem.rows(problem.sample(max(POOL * rank, LEAST_POOL), rng)).X
+    if also is not None and len(pool) < problem.n:
+        pool = np.vstack([pool, also])
+    cholesky = PivotedCholesky(problem.kernel, pool, np.ones(len(pool)), rank, rng)
+    while cholesky.grow() and cholesky.residual.mean() > enough:
+        pass
+    pivots = cholesky.pivots
+    return _basis(pool[pivots], np.tril(cholesky.factor[:, pivots].T), len(pivots) == rank)
+
+
+def _on(kernel: Kernel, centers: FloatArray) -> Basis:
+    centers = np.unique(centers, axis=0)
+    K = kernel.matrix(centers, centers)
+    scale = np.sqrt(np.maximum(K.diagonal(), 1e-300))
+    K /= scale
+    K /= scale[:, None]
+    order, L = greedy_cholesky(K, 8 * EPS)
+    return _basis(centers[order], L * scale[order, None], len(order) == len(centers))
+
+
+def _basis(centers: FloatArray, L: FloatArray, complete: bool) -> Basis:
+    if not len(centers):
+        raise ValueError("The kernel is zero at every centre, so there is nothing to fit with.")
+    return Basis(centers, np.ascontiguousarray(L), complete)

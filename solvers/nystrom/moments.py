@@ -1,0 +1,131 @@
+"""One pass over the rows: the sums that every λ needs, on threads or on a cluster."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from solvers import blas
+from solvers.arrays import FloatArray, spans
+from solvers.problem import Problem
+from solvers.spreading import Parcel, Workers
+from solvers.threads import share
+
+ROWS = 512
+WORST = 256
+_SHARD_BYTES = 2**26
+
+
+@dataclass(frozen=True)
+class Features:
+    """z(x) = k(x, points), times L⁻ᵀ if there is an L. The first `rank` points are the centres."""
+
+    points: FloatArray
+    L: FloatArray | None
+    rank: int
+
+
+@dataclass
+class Moments:
+    """Sums over rows. A row's `gap` is the part of k(x, x) that whitened features leave out."""
+
+    gram: FloatArray  # ZᵀWZ, in the lower triangle
+    cross: FloatArray  # ZᵀWy
+    y_squares: FloatArray  # Σ y², for each column
+    weighted_y_squares: FloatArray
+    gap_squares: float  # Σ (w · gap)²
+    rows: int
+    worst_gaps: FloatArray
+    worst_points: FloatArray
+
+    def merge(self, other: "Moments") -> "Moments":
+        self.gram += other.gram
+        self.cross += other.cross
+        self.y_squares += other.y_squares
+        self.weighted_y_squares += other.weighted_y_squares
+        self.gap_squares += other.gap_squares
+        self.rows += other.rows
+        self.note_gaps(other.worst_gaps, other.worst_points)
+        return self
+
+    def note_gaps(self, gaps: FloatArray, points: FloatArray) -> None:
+        gaps = np.concatenate([self.worst_gaps, gaps])
+        worst = np.argsort(-gaps, kind="stable")[:WORST]
+        self.worst_gaps = gaps[worst]
+        self.worst_points = np.concatenate([self.worst_points, points])[worst]
+
+
+def thread_bytes(m: int, d: int, k: int) -> int:
+    """What each thread of a pass holds."""
+    return 8 * (m * (m + 2 * k + 3 * d) + ROWS * (2 * m + 4 * d + 3 * k))
+
+
+class Passes:
+    """Passes over one problem's rows. A cluster is sent them once, however many passes follow."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        if problem.client is not None:
+            self._workers = Workers(problem.client)
+            threads = self._workers.threads()
+            rounds = math.ceil((problem.X.nbytes + problem.y.nbytes) / (threads * _SHARD_BYTES))
+            size = max(ROWS, math.ceil(problem.n / (threads * rounds)))
+            self._shards = [Parcel(_shard(problem, rows)) for rows in spans(problem.n, size)]
+
+    def __call__(self, features: Features) -> Moments:
+        if self._problem.client is None:
+            return nystrom_pass(self._problem, features)
+        sent = Parcel(features, everywhere=True)
+        results = self._workers.run(nystrom_pass, [(shard, sent) for shard in self._shards])
+        first = next(results)  # arrays off the wire may be read-only
+        first = replace(first, **{k: v.copy() for k, v in vars(first).items() if np.ndim(v)})
+        return reduce(Moments.merge, results, first)
+
+
+def _shard(problem: Problem, rows: slice) -> Problem:
+    weights = None if problem.weights is None else problem.weights[rows]
+    X, y = problem.X[rows], problem.y[rows]
+    return replace(problem, X=X, y=y, weights=weights, centers=None, client=None)
+
+
+def nystrom_pass(problem: Problem, features: Features) -> Moments:
+    each_holds = thread_bytes(len(features.points), problem.d, problem.sizes.k)
+    chunks = list(spans(problem.n, ROWS))
+    parts = share(partial(_sum, problem, features), chunks, problem.memory // (2 * each_holds))
+    return reduce(Moments.merge, parts)
+
+
+def _sum(problem: Problem, features: Features, chunks: Sequence[slice]) -> Moments:
+    m, (n, d, k, _) = len(features.points), problem.sizes
+    sums = Moments(
+        gram=np.zeros((m, m)),
+        cross=np.zeros((m, k)),
+        y_squares=np.zeros(k),
+        weighted_y_squares=np.zeros(k),
+        gap_squares=0.0,
+        rows=0,
+        worst_gaps=np.empty(0),
+        worst_points=np.empty((0, d)),
+    )
+    scratch = np.empty((min(n, ROWS), m))
+    for X, y, root in map(problem.rows, chunks):
+        if not len(X):
+            continue
+        Z = problem.kernel.matrix(X, features.points, scratch[: len(X)])
+        if features.L is not None:
+            blas.whiten(Z, features.L)
+            spanned = Z[:, : features.rank]
+            gaps = problem.kernel.diagonal(X) - np.vecdot(spanned, spanned)
+            sums.gap_squares += float(np.square(gaps * root**2).sum())
+            sums.note_gaps(gaps, X)
+        sums.rows += len(X)
+        sums.y_squares += np.square(y).sum(axis=0)
+        if problem.weights is not None:
+            Z *= root[:, None]
+            y = y * root[:, None]
+        sums.weighted_y_squares += np.square(y).sum(axis=0)
+        sums.cross += Z.T @ y
+        blas.add_gram(sums.gram, Z)
+    return sums

@@ -1,0 +1,93 @@
+"""From one pass to the fit at every λ, with its error."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from solvers import blas, probes, shifted
+from solvers.arrays import EPS, FloatArray
+from solvers.nystrom.basis import Basis
+from solvers.nystrom.moments import ROWS, Features, Moments, Passes
+from solvers.problem import Problem
+
+
+class Path(NamedTuple):
+    coefficients: FloatArray  # (m, k, lams), of k(x, centers)
+    rounding: FloatArray  # relative error against the estimator on this basis
+    truncation: FloatArray  # that estimator's distance from the exact one, if it was measured
+    worst_points: FloatArray  # the rows that the basis spans least well
+
+
+def fit_path(
+    problem: Problem, passes: Passes, basis: Basis, at: FloatArray, *, whiten: bool, measure: bool
+) -> Path:
+    """Solve (ΦᵀWΦ + nλI) c = ΦᵀWy for Φ = K(X, centers) L⁻ᵀ, judging it at the probes `at`.
+
+    To `whiten` each row as it passes doubles the work. Otherwise the sums are whitened afterwards,
+    which squares the condition number. To `measure` the truncation needs `whiten`.
+    """
+    m = len(basis.centers)
+    near = problem.kernel.matrix(at, basis.centers)
+    blas.whiten(near, basis.L)
+    if measure:
+        sums = passes(_with_probes(basis, at, near))
+    else:
+        sums = passes(Features(basis.centers, basis.L if whiten else None, m))
+    A, B = np.ascontiguousarray(sums.gram[:m, :m]), sums.cross[:m]
+    raw_norms = np.sqrt(A.diagonal())
+    if not whiten:
+        A = lapack.dsygst(A.T, basis.L.T, overwrite_a=True)[0].T
+        B = _solve_triangular(basis.L, B, transposed=False)
+
+    scales = probes.column_scales(sums.y_squares / sums.rows)
+    B = B / scales
+    c, h, error = shifted.solve_path(A, B, near, problem.shifts, problem.tol)
+    at_probes = np.tensordot(near, c, 1)
+    coefficients = _solve_triangular(basis.L, c, transposed=True)
+    u = _solve_triangular(basis.L, h, transposed=True)
+
+    # The coefficients are large, so rounding in an entry of K or of its sums can matter.
+    accumulated = math.sqrt(1 + sums.rows / ROWS / 16)
+    sizes = np.sqrt(np.vecdot(basis.L, basis.L))  # √k(z, z)
+    size, pull = probes.norms(coefficients, sizes), probes.norms(u, sizes)
+    effect = size * (probes.typical(near) + pull * problem.shifts)
+    if whiten:
+        y_squares = (sums.weighted_y_squares / scales**2).sum()
+        fitted = np.einsum("ik,ikl->l", B, c) + problem.shifts * probes.norms(c) ** 2
+        residual = np.sqrt(np.abs(y_squares - fitted))
+        smoothed = np.sqrt(np.abs(np.einsum("ik,ikl->l", probes.mixtures(near), h)))
+        effect += math.sqrt(A.trace() / sums.rows) * (pull * residual + size * smoothed)
+    else:
+        effect += accumulated * probes.norms(u, raw_norms) * probes.norms(coefficients, raw_norms)
+    rounding = accumulated * error + probes.relative(EPS * effect, at_probes)
+
+    truncation = np.zeros_like(rounding)
+    if measure:
+        truncation = probes.relative(_truncation(problem, sums, scales, c), at_probes)
+    coefficients *= scales[:, None]
+    return Path(coefficients, rounding, truncation, sums.worst_points)
+
+
+def _with_probes(basis: Basis, at: FloatArray, near: FloatArray) -> Features:
+    """Features followed by E(x, t) = k(x, t) − ⟨φ(x), φ(t)⟩ for each probe t."""
+    L = np.block([[basis.L, np.zeros(near.T.shape)], [near, np.eye(len(at))]])
+    return Features(np.vstack([basis.centers, at]), L, len(basis.centers))
+
+
+def _truncation(problem: Problem, sums: Moments, scales: FloatArray, c: FloatArray) -> FloatArray:
+    """The size of g(t) = Σᵢ E(t, xᵢ) αᵢ, where α = W(y − Φc)/nλ.
+
+    The exact fit differs from this one by g less the ridge fit of g. The probes can miss a few
+    outlying rows, so each row's own term of g is added, with its residual taken to be as large as y.
+    """
+    m = len(c)
+    g = (sums.cross[m:] / scales)[:, :, None] - np.tensordot(sums.gram[m:, :m], c, 1)
+    own = math.sqrt(sums.gap_squares / sums.rows * np.count_nonzero(sums.y_squares))
+    return (probes.norms(g) / math.sqrt(len(g)) + own) / problem.shifts
+
+
+def _solve_triangular(L: FloatArray, B: FloatArray, *, transposed: bool) -> FloatArray:
+    solved: FloatArray = lapack.dtrtrs(L.T, B.reshape(len(B), -1), trans=not transposed)[0]
+    return np.ascontiguousarray(solved).reshape(B.shape)
