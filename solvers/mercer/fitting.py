@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -42,6 +43,9 @@ class _Extent(NamedTuple):
         return (self.high - self.low) / (2 * self.length_scale)
 
 
+_EXTENTS: WeakKeyDictionary[Problem, _Extent] = WeakKeyDictionary()
+
+
 class _Pair(NamedTuple):
     """The fit, and the one that checks it."""
 
@@ -76,10 +80,18 @@ class Series:
     def __call__(self, T: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):  # overflow becomes an infinite error
             values = self.pair.bases[0].evaluate(T, self.pair.coefficients[0])
-            outside = ((self.extent.low > T) | (self.extent.high < T)).any(axis=1)
-            if outside.any():
-                values[outside] = self._extrapolated(T[outside])
+            if not self._growth(T) * self.error.max() <= self.problem.tol:
+                outside = ((self.extent.low > T) | (self.extent.high < T)).any(axis=1)
+                if outside.any():
+                    values[outside] = self._extrapolated(T[outside])
         return values
+
+    def _growth(self, T: FloatArray) -> float:
+        """The most by which a polynomial of the fit's degrees is larger at T than in the box."""
+        low, high = self.extent.low, self.extent.high
+        beyond = np.maximum(low - T.min(axis=0), T.max(axis=0) - high)
+        z = 1 + 2 * np.where(beyond > 0, beyond / (high - low), 0)
+        return float(np.exp(np.arccosh(z) @ [len(axis.U) for axis in self.pair.bases[0].axes]))
 
     def _extrapolated(self, T: FloatArray) -> FloatArray:
         values, error = self.pair.compare(T, self.extent.y_size)
@@ -111,7 +123,7 @@ def cost(problem: Problem) -> Cost:
     M = len(kept_degrees(extent.half_widths, least)[1])
     n, d, k, lams = problem.sizes
     row = 5e-9 * math.sqrt(M * (1 + k)) if d == 1 else M * (2e-9 * d + FLOP * (M + 2 * k))
-    path = min(lams, 30 if _suits_svd(M, extent.log_lam) else lams) * (1e-5 + FLOP * M**3 / 3)
+    path = min(lams, 30 if _suits_reduction(M, extent.log_lam) else lams) * (1e-5 + FLOP * M**3 / 3)
     return Cost(2 * (2e-4 + n * row + path), _bytes(problem, M))
 
 
@@ -142,8 +154,8 @@ def _fit(problem: Problem, extent: _Extent, depth: float = 0.0) -> tuple[_Pair, 
         raise Unsuitable("the longer series does not fit in memory")
     systems = [LeastSquares(problem, basis, extent.total_weight) for basis in bases]
     routes = [LeastSquares.by_cholesky, LeastSquares.by_qr]
-    if not depth and _suits_svd(len(bases[0]), log_lam):  # its last coefficients are rounding
-        routes.insert(0, LeastSquares.by_svd)
+    if not depth and _suits_reduction(len(bases[0]), log_lam):  # its last coefficients are rounding
+        routes.insert(0, LeastSquares.by_reduction)
 
     probes = center + _probes(problem.d) * (extent.high - center)
     best = _Pair(bases, tuple(routes[0](system, log_lam) for system in systems))
@@ -163,6 +175,13 @@ def _fit(problem: Problem, extent: _Extent, depth: float = 0.0) -> tuple[_Pair, 
 
 
 def _extent(problem: Problem) -> _Extent:
+    """`cost` and `solve` share this pass over the data."""
+    if problem not in _EXTENTS:
+        _EXTENTS[problem] = _measure(problem)
+    return _EXTENTS[problem]
+
+
+def _measure(problem: Problem) -> _Extent:
     if type(problem.kernel) is not Gaussian:
         raise Unsuitable("mercer expands the Gaussian kernel only")
     if problem.d > MAX_COLUMNS:
@@ -184,9 +203,9 @@ def _log_drop(problem: Problem, share: float) -> float:
     return math.log(share * min(max(problem.tol, EPS), 1e-3))
 
 
-def _suits_svd(M: int, log_lam: FloatArray) -> bool:
-    """An SVD costs about M/5 Cholesky solves, and its singular values must not overflow."""
-    return len(log_lam) > 4 + M / 5 and M <= 300 and -400 < log_lam.min() <= log_lam.max() < 100
+def _suits_reduction(M: int, log_lam: FloatArray) -> bool:
+    """A reduction costs about as much as 12 Cholesky solves, or 30 for a large M. D²/λ is formed."""
+    return len(log_lam) > min(8 + M / 10, 30) and 1 < M <= 300 and np.abs(log_lam).max() < 300
 
 
 def _bytes(problem: Problem, M: int) -> float:

@@ -24,25 +24,34 @@ class LeastSquares:
     basis: Basis
     total_weight: float
 
-    def by_svd(self, log_lam: FloatArray) -> FloatArray:
-        """Every λ from one small SVD.
+    def by_reduction(self, log_lam: FloatArray) -> FloatArray:
+        """Every λ from one tridiagonal reduction.
 
-        With RᵀR the normal matrix at the smallest λ, another λ adds μD⁻², and RD = USVᵀ gives
-        c = R⁻¹ U S²/(S² + μ) Uᵀ R⁻ᵀb. RD is graded, so even its tiny singular values are accurate.
+        With RᵀR the normal matrix at the smallest λ, another λ adds μD⁻². Then Rc = q − μx, where
+        Rᵀq = b and (RD²Rᵀ + μ)x = q. That matrix is graded, so reducing it from its large end
+        keeps even its tiny eigenvalues.
         """
         A, b = self._normal_equations
-        least = log_lam.min()
-        d = np.exp(self.basis.log_d - least / 2)
+        (M, k), least = b.shape, log_lam.min()
+        d, mu = np.exp(self.basis.log_d - least / 2), np.expm1(log_lam - least)
         R, failed = lapack.dpotrf(A + np.diag(d**-2))
         if not failed:
-            U, s, _, failed = lapack.dgesvd(R * d)
+            graded = R * d
+            reflectors, diagonal, off, tau, _ = lapack.dsytrd(graded @ graded.T, lower=True)
+            Q = np.eye(M, order="F")
+            Q[1:, 1:] = lapack.dorgqr(reflectors[1:, :-1], tau)[0]
+            back = lapack.dtrtri(R)[0] @ Q
+            q = b.T @ back
+            # The systems of all λ, end to end, are one tridiagonal system.
+            between = np.tile(np.append(off, 0.0), len(mu))[:-1]
+            *_, x, failed = lapack.dptsv(
+                (diagonal + mu[:, None]).ravel(), between, np.tile(q, len(mu)).T
+            )
         if failed:
-            return np.full((*b.shape, len(log_lam)), np.nan)
-        back = lapack.dtrtrs(R, U)[0]
-        squares = (s * s)[:, None, None]
-        shrunk = (back.T @ b)[:, :, None] * (squares / (squares + np.expm1(log_lam - least)))
-        c: FloatArray = back @ shrunk.reshape(len(b), -1)
-        return c.reshape(shrunk.shape)
+            return np.full((M, k, len(mu)), np.nan)
+        shrunk = q[:, None] - mu[:, None] * x.T.reshape(k, -1, M)
+        c: FloatArray = back @ shrunk.reshape(-1, M).T
+        return c.reshape(M, k, -1)
 
     def by_cholesky(self, log_lam: FloatArray) -> FloatArray:
         """The normal equations of each λ. The penalty is diagonal, so its range costs no digits."""
@@ -86,7 +95,9 @@ class LeastSquares:
             A, b = self._from_moments()
         else:
             tiles = list(spans(self.problem.n, max(1024, self.basis.tile_rows)))
-            A, b = (reduce(np.add, parts) for parts in zip(*share(self._products, tiles), strict=True))
+            A, b = (
+                reduce(np.add, parts) for parts in zip(*share(self._products, tiles), strict=True)
+            )
         return A / self.total_weight, b / self.total_weight
 
     def _products(self, tiles: Sequence[slice]) -> tuple[FloatArray, FloatArray]:
