@@ -1,0 +1,91 @@
+"""All that a cell's numbers depend on besides its parameters, in a form that can be shipped."""
+
+import atexit
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from orchestrator.experiments.interface import Traits
+from orchestrator.experiments.registry import built_in
+from orchestrator.experiments.signature import Signature, read_signature
+from orchestrator.experiments.user_code.importing import FrozenFunction
+
+EXPERIMENT = "experiment"
+"""The unit of code that every cell uses. The others are plug-ins and input files."""
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str
+    content: bytes = field(repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def load(self) -> Path:
+        """A copy on this machine, at one path for one content."""
+        path = _scratch() / self.digest / self.name
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self.content)
+        return path
+
+
+@dataclass(frozen=True)
+class Program:
+    """An experiment, with the plug-ins and input files that a study's parameters name."""
+
+    experiment: str | FrozenFunction
+    attachments: Mapping[str, FrozenFunction | InputFile] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.experiment, self.attachments)  # without what has been loaded
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        experiment = self.experiment
+        return built_in(experiment) if isinstance(experiment, str) else experiment.load()
+
+    @cached_property
+    def signature(self) -> Signature:
+        return read_signature(self.function)
+
+    @property
+    def traits(self) -> Traits:
+        return getattr(self.function, "traits", Traits())
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The digest of each unit of code. Two cells may mix only where these agree."""
+        if isinstance(self.experiment, str):
+            identity = f"{self.experiment} revision {self.traits.revision}"
+        else:
+            identity = self.experiment.digest
+        return {EXPERIMENT: identity} | {key: unit.digest for key, unit in self.attachments.items()}
+
+    @cached_property
+    def attaching(self) -> list[str]:
+        """The parameters whose values may name a plug-in or a file."""
+        return [p.name for p in self.signature.parameters.values() if p.takes_plug_in or p.is_file]
+
+    def resolve(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Parameters as the function takes them: plug-ins as callables, and files as paths."""
+        named = [name for name in self.attaching if values.get(name) in self.attachments]
+        return {**values, **{name: self._load(values[name]) for name in named}}
+
+    @cached_property
+    def _load(self) -> Callable[[str], Any]:
+        return cache(lambda key: self.attachments[key].load())
+
+
+@cache
+def _scratch() -> Path:
+    folder = tempfile.mkdtemp(prefix="orchestrator-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -1,0 +1,129 @@
+"""An experiment's parameters, read from its function's signature."""
+
+import inspect
+import sys
+from collections import abc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from orchestrator.errors import InputError, suggest
+from orchestrator.experiments.interface import About
+
+CLIENT = "client"
+"""The one argument that is no parameter: a Dask client, for a cell that is spread."""
+
+_KINDS: dict[type, tuple[type, ...]] = {
+    bool: (bool, np.bool_),
+    int: (int, np.integer),
+    float: (float, np.floating),
+    str: (str, PurePath),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kinds: frozenset[type] = frozenset()  # empty: the spec decides
+    default: Any = inspect.Parameter.empty
+    choices: tuple[Any, ...] = ()
+    about: About | None = None
+    takes_plug_in: bool = False
+    is_file: bool = False
+    is_list: bool = False
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Signature:
+    parameters: dict[str, Parameter]
+    vectorized: str | None
+    takes_any: bool
+    takes_client: bool
+
+    def takes(self, name: str) -> bool:
+        return self.takes_any or name in self.parameters
+
+
+def read_signature(function: Callable[..., Any]) -> Signature:
+    arguments = inspect.signature(function).parameters
+    parameters = {}
+    for name, argument in arguments.items():
+        if argument.kind is argument.POSITIONAL_ONLY:
+            raise InputError(f"takes {name} by position only. Parameters are passed by keyword.")
+        if name != CLIENT and argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL):
+            parameters[name] = _parameter(name, _annotation(function, argument), argument.default)
+    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
+    vectorized = getattr(function, "vectorized", None)
+    if vectorized is not None and vectorized not in parameters:
+        hint = suggest(vectorized, parameters)
+        raise InputError(f"is vectorized over {vectorized}, which it does not take. {hint}")
+    return Signature(parameters, vectorized, takes_any, CLIENT in arguments)
+
+
+def name_problem(name: Any) -> str | None:
+    """Why a parameter or an output cannot have this name, if it cannot."""
+    if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
+        return "is not a valid name. Use letters, digits and underscores, starting with a letter."
+    if name == "status" or name.startswith("cell_"):
+        return "is a name that the cube keeps for itself (status, cell_*). Rename it."
+    return None
+
+
+def kind_of(value: Any) -> type | None:
+    return _kind_of_class(type(value))
+
+
+def _kind_of_class(cls: Any) -> type | None:
+    if not isinstance(cls, type):
+        return None
+    return next((kind for kind, classes in _KINDS.items() if issubclass(cls, classes)), None)
+
+
+def _annotation(function: Callable[..., Any], argument: inspect.Parameter) -> Any:
+    """Resolved alone, so that a name imported only for type checking spoils no other."""
+    holder = type("Holder", (), {"__annotations__": {"value": argument.annotation}})
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    try:
+        return get_type_hints(holder, vars(module) if module else {}, include_extras=True)["value"]
+    except (NameError, TypeError, AttributeError, SyntaxError):
+        return Any
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    """The alternatives of a union, with any `Annotated` metadata among them."""
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        for member in get_args(annotation):
+            yield from _members(member)
+    else:
+        yield annotation
+
+
+def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
+    members = list(_members(annotation))
+    origins = [get_origin(member) or member for member in members]
+    lists = [m for m, o in zip(members, origins, strict=True) if o in (list, tuple, abc.Sequence)]
+    members += [item for member in lists for item in get_args(member)]
+    choices = tuple(c for m in members if get_origin(m) is Literal for c in get_args(m))
+    free = {_kind_of_class(member) for member in members} - {None}
+    takes_plug_in = abc.Callable in origins
+    kinds = free | set(map(kind_of, choices)) | ({str} if takes_plug_in else set())
+    if not kinds and isinstance(default, float):
+        kinds = {float}
+    return Parameter(
+        name,
+        kinds=frozenset(kind for kind in kinds if kind is not None),
+        default=default,
+        choices=tuple(choice for choice in choices if kind_of(choice) not in free),
+        about=next((member for member in members if isinstance(member, About)), None),
+        takes_plug_in=takes_plug_in,
+        is_file=any(isinstance(m, type) and issubclass(m, PurePath) for m in members),
+        is_list=bool(lists),
+    )

@@ -1,0 +1,187 @@
+"""Reading `file.py:function` or `module:function`, with its local imports, once and for all."""
+
+import ast
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from importlib.util import decode_source, find_spec
+from pathlib import Path
+
+from orchestrator.errors import InputError, suggest
+from orchestrator.experiments.user_code import fingerprint
+from orchestrator.experiments.user_code.importing import FrozenFunction, Source
+
+_OURS = {"orchestrator", "solvers"}
+
+
+def is_reference(text: str) -> bool:
+    where, _, function = text.rpartition(":")
+    return bool(where) and function.isidentifier()
+
+
+def freeze(reference: str, directory: Path) -> FrozenFunction:
+    """Freeze a function and check that it loads. Paths are relative to `directory`."""
+    where, _, function = reference.rpartition(":")
+    if where.endswith(".py"):
+        path = (directory / Path(where.replace("\\", "/")).expanduser()).resolve()
+        if not path.is_file():
+            raise InputError(f"names {path}, which is not a file. Paths are relative to the spec.")
+        root, module = path.parent, path.stem.replace(".", "_")
+        packages = []
+        while (root / "__init__.py").is_file() and root != root.parent:
+            packages.insert(0, root.name)
+            root = root.parent
+        module = ".".join([*packages, module])
+        collector = _Collector([path.parent, directory, *([root] if packages else [])])
+        collector.roots[module.partition(".")[0]] = root
+        collector.add(module, path)
+    else:
+        module, collector = where, _Collector([directory, Path.cwd()])
+        collector.add_importable(module)
+    frozen = FrozenFunction(module, function, collector.sources, collector.digest(module, function))
+    _check_loads(frozen)
+    return frozen
+
+
+class _Collector:
+    """Follows imports through the modules that are the user's own."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self.folders = folders
+        self.roots: dict[str, Path | None] = {}
+        self.sources: dict[str, Source] = {}
+        self.trees: dict[str, list[ast.stmt]] = {}
+        self.imported: set[str] = set()
+
+    def add_importable(self, module: str) -> None:
+        top = module.partition(".")[0]
+        if top.isidentifier() and self._root(top) is None:
+            self.roots[top] = _installed_root(top)
+        if top.isidentifier():
+            self.add(module)
+        if module not in self.sources:
+            raise InputError(
+                f"names the module {module}, whose Python source cannot be found. "
+                "Install it, or name a file: file.py:function."
+            )
+
+    def add(self, module: str, path: Path | None = None) -> None:
+        root = self._root(module.partition(".")[0])
+        if module in self.sources or root is None:
+            return
+        path = path or _locate(root, module)
+        if path is None:
+            return
+        is_package = path.is_dir() or path.name == "__init__.py"
+        text, self.trees[module] = ("", []) if path.is_dir() else _parse(path)
+        self.sources[module] = Source(str(path), text, is_package)
+        parent = module.rpartition(".")[0]
+        for name in [parent, *_imports(self.trees[module], module if is_package else parent)]:
+            if name:
+                self.imported.add(name)
+                self.add(name)
+
+    def digest(self, module: str, function: str) -> str:
+        entry = self.trees[module]
+        if module not in self.imported:  # else another module can reach anything in it
+            entry = fingerprint.reachable(entry, function, self.sources)
+        others = [tree for name, tree in sorted(self.trees.items()) if name != module]
+        return fingerprint.digest([entry, *others], function)
+
+    def _root(self, top: str) -> Path | None:
+        if top not in self.roots:
+            self.roots[top] = None if top in _OURS else self._find_root(top)
+        return self.roots[top]
+
+    def _find_root(self, top: str) -> Path | None:
+        found = [(folder, path) for folder in self.folders if (path := _locate(folder, top))]
+        for folder, path in found:
+            if path.is_file():
+                return folder
+        if top in sys.stdlib_module_names:
+            return None
+        root = _installed_root(top)
+        if root is None:  # a folder without __init__.py counts only if nothing else has the name
+            return found[0][0] if found and top not in sys.modules else None
+        # Code on PYTHONPATH or installed editable changes as freely as code beside the file.
+        compiled = any(any((root / top).rglob(f"*{suffix}")) for suffix in EXTENSION_SUFFIXES)
+        return None if _is_library(root) or compiled else root
+
+
+def _is_library(root: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(root.parts)) or root.is_relative_to(
+        sysconfig.get_path("stdlib")
+    )
+
+
+def _installed_root(top: str) -> Path | None:
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    if spec is None or spec.origin is None or not spec.origin.endswith(".py"):
+        return None
+    return Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+
+
+def _locate(root: Path, module: str) -> Path | None:
+    folder = root.joinpath(*module.split("."))
+    for path in (folder / "__init__.py", folder.with_name(f"{folder.name}.py")):
+        if path.is_file():
+            return path
+    return folder if folder.is_dir() else None
+
+
+def _parse(path: Path) -> tuple[str, list[ast.stmt]]:
+    try:
+        text = decode_source(path.read_bytes())
+        return text, ast.parse(text, str(path)).body
+    except SyntaxError as error:
+        raise InputError(f"cannot be read: {path}:{error.lineno or 1}: {error.msg}.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read: {path}: {error}. Save it as UTF-8.") from None
+
+
+def _imports(body: list[ast.stmt], package: str) -> Iterator[str]:
+    """Every name that an import statement may load, inside functions too."""
+    for node in (node for statement in body for node in ast.walk(statement)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parts = package.split(".") if package and node.level else []
+            base = [*parts[: len(parts) - node.level + 1], *filter(None, [node.module])]
+            yield ".".join(base)
+            yield from (".".join([*base, alias.name]) for alias in node.names)
+
+
+def _check_loads(frozen: FrozenFunction) -> None:
+    paths = {source.path for source in frozen.sources.values()}
+    entry = frozen.sources[frozen.module]
+    search_path = list(sys.path)
+    loaded = set(sys.modules)
+    try:
+        function = frozen.load()
+    except (Exception, SystemExit) as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in paths]
+        if not frames and isinstance(error, AttributeError):
+            defined = [s.name for s in ast.parse(entry.text).body if isinstance(s, ast.FunctionDef)]
+            hint = suggest(frozen.name, defined)
+            raise InputError(f"names {frozen.name}, which {entry.path} lacks. {hint}") from None
+        place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else entry.path
+        raise InputError(f"fails on import, at {place}: {type(error).__name__}: {error}") from None
+    finally:
+        added = [Path(folder).resolve() for folder in sys.path if folder not in search_path]
+        sys.path[:] = search_path
+    if not callable(function):
+        raise InputError(f"names {frozen.name}, which is not a function.")
+    for name in set(sys.modules) - loaded:
+        file = getattr(sys.modules[name], "__file__", None)
+        if not file or file in paths or _is_library(Path(file)):
+            continue
+        if any(Path(file).resolve().is_relative_to(folder) for folder in added):
+            raise InputError(
+                f"imports {file} by changing sys.path, so a change to it would go unseen. "
+                "Put it beside the experiment, or put its folder on PYTHONPATH."
+            )

@@ -1,0 +1,81 @@
+"""Running frozen source from memory, where its files cannot be seen."""
+
+import builtins
+import hashlib
+import linecache
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+PREFIX = "_frozen_"
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    text: str
+    is_package: bool
+
+
+@dataclass(frozen=True)
+class FrozenFunction:
+    """A function, with the source of its module and of every local module that it imports."""
+
+    module: str
+    name: str
+    sources: Mapping[str, Source]
+    digest: str
+
+    def load(self) -> Callable[..., Any]:
+        # Each version of the code gets its own package, so that none can stand in for another.
+        content = hashlib.sha256(repr(sorted(self.sources.items())).encode()).hexdigest()
+        package = PREFIX + content[:16]
+        if package not in sys.modules:
+            sys.meta_path.insert(0, _Importer(package, self.sources))
+        function: Callable[..., Any] = getattr(import_module(f"{package}.{self.module}"), self.name)
+        return function
+
+
+class _Importer(MetaPathFinder, Loader):
+    """Serves the sources under `package`, and points their own imports of each other there."""
+
+    def __init__(self, package: str, sources: Mapping[str, Source]) -> None:
+        self.package = package
+        self.local = {name for name in sources if "." not in name}
+        self.sources = {f"{package}.{name}": source for name, source in sources.items()}
+        self.sources[package] = Source(package, "", is_package=True)
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname not in self.sources:
+            return None
+        return ModuleSpec(fullname, self, is_package=self.sources[fullname].is_package)
+
+    def exec_module(self, module: ModuleType) -> None:
+        source = self.sources[module.__name__]
+        # Tracebacks and pdb then show the frozen lines, whatever the file holds by now.
+        lines = source.text.splitlines(keepends=True)
+        linecache.cache[source.path] = (len(source.text), None, lines, source.path)
+        module.__file__ = source.path
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
+
+    def _import(
+        self,
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] = (),
+        level: int = 0,
+    ) -> ModuleType:
+        top = name.partition(".")[0]
+        if level or top not in self.local:
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{self.package}.{top}"]

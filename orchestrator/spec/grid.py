@@ -1,0 +1,152 @@
+"""The cells of a study, held as axes and never as a list."""
+
+import ast
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.formulas import GREEK, Formula
+
+Cells = NDArray[np.intp]
+"""Cells by their flat, C-order positions in a grid."""
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A zipped or derived parameter: its values along the axes that it depends on."""
+
+    dims: tuple[str, ...]
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Grid:
+    fixed: dict[str, Any]
+    axes: dict[str, NDArray[Any]]
+    linked: dict[str, Linked] = field(default_factory=dict)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(labels) for labels in self.axes.values())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.axes, *self.linked, *self.fixed]
+
+    @property
+    def unsorted_axes(self) -> list[str]:
+        return [name for name, labels in self.axes.items() if np.any(labels[1:] < labels[:-1])]
+
+    def label(self, cell: int) -> str:
+        """A cell's place on each axis, as in `n=200 seed=3`."""
+        return describe({name: v for name, v in self.cell(cell).items() if name in self.axes})
+
+    def dims(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The axes along which any of these parameters varies."""
+        used = {d for n in names for d in (self.linked[n].dims if n in self.linked else [n])}
+        return tuple(axis for axis in self.axes if axis in used)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """Every parameter, shaped to broadcast over the grid."""
+        varying = {name: Linked((name,), labels) for name, labels in self.axes.items()}
+        return self.fixed | {
+            name: linked.values.reshape(self._shape_along(linked.dims))
+            for name, linked in (varying | self.linked).items()
+        }
+
+    def _shape_along(self, dims: Collection[str]) -> list[int]:
+        return [len(labels) if axis in dims else 1 for axis, labels in self.axes.items()]
+
+    def select(self, condition: Formula | None) -> Mask:
+        """Where a condition holds, as a read-only array of the grid's shape."""
+        return np.broadcast_to(condition is None or condition.holds(self.values), self.shape)
+
+    def positions(self, cells: Cells) -> tuple[Cells, ...]:
+        return np.unravel_index(cells, self.shape) if self.axes else ()
+
+    def columns(self, cells: Cells, names: Iterable[str]) -> dict[str, NDArray[Any]]:
+        """The values at these cells of those of the named parameters that vary."""
+        positions = self.positions(cells)
+        return {
+            name: np.broadcast_to(self.values[name], self.shape)[positions]
+            for name in names
+            if name not in self.fixed
+        }
+
+    def cell(self, cell: int) -> dict[str, Any]:
+        """All of one cell's parameters, as Python values."""
+        columns = self.columns(np.array([cell]), self.names)
+        return {name: column.item() for name, column in columns.items()} | self.fixed
+
+    def distinct(self, names: Collection[str], among: Mask) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """Each combination of the named parameters that occurs `among` some cells.
+
+        With each comes its index into an array of `shape_of(names)`.
+        """
+        dims = self.dims(names)
+        others = tuple(i for i, axis in enumerate(self.axes) if axis not in dims)
+        occurs = among.any(axis=others, keepdims=True)
+        arrays = {
+            name: np.broadcast_to(self.values[name], occurs.shape)
+            for name in names
+            if name not in self.fixed
+        }
+        fixed = {name: self.fixed[name] for name in names if name in self.fixed}
+        for index in map(tuple, np.argwhere(occurs)):
+            yield index, fixed | {name: array[index].item() for name, array in arrays.items()}
+
+    def shape_of(self, names: Iterable[str]) -> list[int]:
+        return self._shape_along(self.dims(names))
+
+    def with_derived(self, name: str, formula: Formula) -> "Grid":
+        """The grid with one more parameter, computed from those that it has."""
+        dims = self.dims(formula.names)
+        values = np.asarray(formula.evaluate(self.values))
+        whole = values.dtype.kind == "f" and _is_whole(formula.tree, self.values)
+        if whole and np.all((np.abs(values) < 2**53) & (np.rint(values) == values)):
+            values = values.astype(np.int64)
+        if not dims:
+            return replace(self, fixed=self.fixed | {name: values.item()})
+        shaped = values.reshape([len(self.axes[axis]) for axis in dims])
+        return replace(self, linked=self.linked | {name: Linked(dims, shaped)})
+
+
+def assignments(values: Mapping[str, Any]) -> list[str]:
+    """Parameters as they are typed on the command line."""
+    return [
+        f"{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in values.items()
+    ]
+
+
+def describe(values: Mapping[str, Any]) -> str:
+    return " ".join(assignments(values))
+
+
+def _is_whole(node: ast.expr, values: Mapping[str, Any]) -> bool:
+    """Whether Python would give an int here."""
+    match node:
+        case ast.Constant(value):
+            return isinstance(value, int)
+        case ast.Name(name):
+            return np.asarray(values.get(GREEK.get(name, name))).dtype.kind in "ib"
+        case ast.BinOp(left, op, right):
+            return not isinstance(op, ast.Div) and all(_is_whole(n, values) for n in (left, right))
+        case ast.UnaryOp(_, operand):
+            return _is_whole(operand, values)
+        case ast.Call(ast.Name("abs" | "min" | "max"), arguments):
+            return all(_is_whole(argument, values) for argument in arguments)
+        case ast.Call(ast.Name(name)):
+            return name in ("round", "floor", "ceil", "int")
+    return True  # a comparison counts as 0 or 1

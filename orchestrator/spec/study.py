@@ -1,0 +1,117 @@
+"""A validated study."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.program import Program
+from orchestrator.formulas import Formula
+from orchestrator.spec.expansion import MAX_CELLS, typed_derived, with_derived
+from orchestrator.spec.grid import Grid, Mask
+from orchestrator.spec.reports import ReportSpec
+
+LONG_AXIS = 1000
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    description: str
+    directory: Path
+    experiment: str
+    program: Program
+    grid: Grid
+    zip: list[list[str]]
+    derive: dict[str, Formula]
+    where: Formula | None
+    spread: Formula | None
+    time_limit: float | None
+    reports: ReportSpec
+
+    @property
+    def slug(self) -> str:
+        """The name, fit for a file or a Dask key."""
+        return re.sub(r"[^\w.-]+", "_", self.name).strip("._-")[:100] or "study"
+
+    @property
+    def arguments(self) -> list[str]:
+        """The parameters that the experiment is given. The others only feed formulas."""
+        return [name for name in self.grid.names if self.program.signature.takes(name)]
+
+    def derived_on(self, grid: Grid, among: Mask | None = None) -> Grid:
+        """Another grid of the same parameters, with this study's derived values worked out on it.
+
+        They must be valid `among` some cells: by default, those that `where` keeps.
+        """
+        grid = with_derived(grid, self.derive)
+        among = grid.select(self.where) if among is None else among
+        return typed_derived(grid, self.derive, self.program.signature, among)
+
+    def with_replicates(self, count: int) -> "Study":
+        """The study with further labels on its axis of replicates, to make `count` in all."""
+        name = str(self.reports.over)
+        labels = self.grid.axes[name]
+        zipped = any(name in group for group in self.zip)
+        if zipped or labels.dtype.kind != "i":
+            raise InputError(f"precision adds values of {name}, which must be whole and unzipped.")
+        if self.grid.size // len(labels) * count > MAX_CELLS:
+            raise InputError(f"precision wants over {MAX_CELLS:,} cells. Lower its maximum.")
+        labels = np.append(labels, labels.max() + 1 + np.arange(count - len(labels)))
+        grid = replace(self.grid, axes=self.grid.axes | {name: labels})
+        return replace(self, grid=self.derived_on(grid))
+
+    def hook_calls(
+        self, hook: Callable[..., Any], grid: Grid, among: Mask
+    ) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The distinct arguments of one of the experiment's hooks, as `Grid.distinct` gives."""
+        return grid.distinct(self._named_by(hook), among)
+
+    def memory(self, grid: Grid, among: Mask) -> NDArray[np.float64]:
+        """The experiment's estimate of each cell's bytes; 0 where it makes none."""
+        hook = self.program.traits.memory
+        if hook is None:
+            return np.broadcast_to(0.0, grid.shape)
+        estimates = np.zeros(grid.shape_of(self._named_by(hook)))
+        for index, values in self.hook_calls(hook, grid, among):
+            estimates[index] = hook(**self.program.resolve(values))
+        return np.broadcast_to(estimates, grid.shape)
+
+    def _named_by(self, hook: Callable[..., Any]) -> list[str]:
+        named = inspect.signature(hook).parameters
+        takes_all = any(p.kind is p.VAR_KEYWORD for p in named.values())
+        return [name for name in self.arguments if takes_all or name in named]
+
+    def to_spec(self) -> dict[str, Any]:
+        """The spec with its defaults resolved and its ranges spelt out, as a cube stores it."""
+        grid: dict[str, Any] = {name: _listed(labels) for name, labels in self.grid.axes.items()}
+        grid |= {name: _listed(linked.values) for name, linked in self.grid.linked.items()}
+        for name, value in self.grid.fixed.items():
+            grid[name] = {"value": list(value)} if isinstance(value, tuple) else value
+        return {
+            "name": self.name,
+            "description": self.description,
+            "experiment": self.experiment,
+            "grid": {name: value for name, value in grid.items() if name not in self.derive},
+            "derive": {name: formula.text for name, formula in self.derive.items()},
+            "zip": self.zip,
+            "where": self.where and self.where.text,
+            "spread": self.spread and self.spread.text,
+            "time_limit": self.time_limit,
+            **self.reports.model_dump(mode="json", exclude_defaults=True, by_alias=True),
+        }
+
+
+def _listed(labels: NDArray[Any]) -> Any:
+    """A long run of whole numbers stays a range, which keeps the cube's metadata small."""
+    if labels.size > LONG_AXIS and labels.ndim == 1 and labels.dtype.kind == "i":
+        step = labels[1] - labels[0]
+        if step and np.all(np.diff(labels) == step):
+            return {"from": int(labels[0]), "to": int(labels[-1]), "step": int(step)}
+    return labels.tolist() if labels.ndim == 1 else None

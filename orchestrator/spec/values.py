@@ -1,0 +1,208 @@
+"""One entry of the grid: a fixed value, a list or a range, typed and checked for its parameter."""
+
+import math
+import operator
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.errors import EntryError, InputError, suggest
+from orchestrator.experiments.interface import About
+from orchestrator.experiments.signature import Parameter, kind_of
+from orchestrator.experiments.user_code.freezing import is_reference
+from orchestrator.spec.document import check_keys
+
+MAX_LABELS = 10**7
+_WORDS = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+_SAMPLE_SIZE = About("the sample size", at_least=0)
+
+
+@dataclass(frozen=True)
+class Range:
+    """Evenly spaced values. Its size is known before any of them is made."""
+
+    start: Decimal
+    stop: Decimal
+    size: int
+    step: Decimal | None
+    log: bool
+    whole: bool
+
+    def __len__(self) -> int:
+        return self.size
+
+    def values(self, parameter: Parameter) -> NDArray[Any]:
+        if self.step is not None and self.whole:
+            return int(self.start) + int(self.step) * np.arange(self.size)
+        if self.step is not None:
+            return np.array([float(self.start + i * self.step) for i in range(self.size)])
+        ends = float(self.start), float(self.stop)
+        if self.log:
+            spaced = np.geomspace(*ends, self.size).tolist()
+        else:
+            gap = (self.stop - self.start) / max(self.size - 1, 1)
+            spaced = [round(self.start + i * gap, 20 - gap.adjusted()) for i in range(self.size)]
+        values = np.array([float(f"{value:.12g}") for value in spaced])
+        if parameter.kinds == {int} or (self.whole and np.all(values % 1 == 0)):
+            return np.rint(values).astype(np.int64)
+        return values
+
+
+def read_entry(raw: Any, parameter: Parameter) -> Any:
+    """A list or a `Range` for an axis; a scalar, a tuple or None for a fixed value."""
+    if isinstance(raw, dict) and "value" in raw:
+        check_keys(raw, ["value"], "a fixed value")
+        return tuple(raw["value"]) if isinstance(raw["value"], list) else raw["value"]
+    if isinstance(raw, dict):
+        return _read_range(raw)
+    if parameter.is_list and raw is not None:
+        return tuple(raw) if isinstance(raw, list) else (raw,)
+    if raw == []:
+        raise InputError("is an empty axis. Give it at least one value.")
+    return raw
+
+
+def _read_range(raw: dict[str, Any]) -> Range:
+    check_keys(raw, ["from", "to", "step", "num", "log", "count"], "a range")
+    log = raw.get("log", False)
+    if not isinstance(log, bool):
+        raise EntryError(("log",), "must be true or false.")
+    for key, value in raw.items():
+        if key != "log" and not (kind_of(value) in (int, float) and abs(value) < 2**62):
+            raise EntryError((key,), _wrong_kind(value, {float}))
+        if key in ("num", "count") and (value < 1 or value % 1):
+            raise EntryError((key,), f"is {value}, but must be a whole number from 1 up.")
+    given = {key: Decimal(repr(value)) for key, value in raw.items() if key != "log"}
+    whole = all(isinstance(raw[key], int) for key in given.keys() - {"num", "count"})
+    start, step = given.get("from", Decimal(0)), given.get("step", Decimal(1))
+    stop = given.get("to", start)
+    if given.keys() == {"from", "to", "num"}:
+        if log and min(start, stop) <= 0:
+            raise InputError("is a log range, so both its ends must be above 0.")
+        return _within_limit(Range(start, stop, int(given["num"]), None, log, whole))
+    if "count" in given and given.keys() <= {"count", "from", "step"} and not log:
+        size = int(given["count"])
+    elif given.keys() - {"step"} == {"from", "to"} and not log and (whole or "step" in given):
+        size = math.floor((stop - start) / step) + 1 if step else 0
+    else:
+        raise InputError(
+            "is not a whole range. Write {from, to, step}, {from, to, num}, "
+            "{from, to, num, log: true} or {count}."
+        )
+    if size < 1:
+        raise InputError(f"is an empty axis: steps of {step} never go from {start} to {stop}.")
+    return _within_limit(Range(start, stop, size, step, False, whole))
+
+
+def _within_limit(values: Range) -> Range:
+    if values.size > MAX_LABELS:
+        raise InputError(f"has over {MAX_LABELS:,} values, the most for an axis. Use fewer.")
+    return values
+
+
+def axis_labels(entry: list[Any] | Range, parameter: Parameter) -> NDArray[Any]:
+    values = entry.values(parameter) if isinstance(entry, Range) else _array(entry, parameter)
+    return checked(values, parameter)
+
+
+def fixed_value(entry: Any, parameter: Parameter) -> Any:
+    if entry is None and parameter.default is not None:
+        raise InputError("has no value. Give it one, or remove the line.")
+    if entry is None or entry == ():
+        return entry
+    values = axis_labels(list(entry) if isinstance(entry, tuple) else [entry], parameter).tolist()
+    return tuple(values) if isinstance(entry, tuple) else values[0]
+
+
+def refuse_duplicates(labels: NDArray[Any]) -> None:
+    ordered = np.sort(labels)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if repeated.size:
+        raise InputError(f"has {repeated[0]} twice. An axis lists each value once.")
+
+
+def _array(items: list[Any], parameter: Parameter) -> NDArray[Any]:
+    for index, item in enumerate(items):
+        kind = kind_of(item)
+        if kind is None:
+            raise EntryError(
+                (index,) if len(items) > 1 else (),
+                "must be a number, text, true or false. To fix a list, write {value: [a, b]}.",
+            )
+        if kind is int and abs(item) >= 2**63:
+            raise InputError("has a whole number of more than 63 bits. Use a smaller one.")
+        if kind is str and (parameter.kinds or {float}).isdisjoint({str}) and _looks_numeric(item):
+            raise InputError(_wrong_kind(item, parameter.kinds or {float}))
+    kinds = {kind_of(item) for item in items}
+    if len(kinds) > 1 and kinds != {int, float}:
+        odd = next(item for item in items if kind_of(item) in (str, bool))
+        other = next(item for item in items if kind_of(item) is not kind_of(odd))
+        raise InputError(f"mixes {odd!r} with {other!r}. An axis has values of one type.")
+    return np.array([str(item) for item in items] if kinds == {str} else items)
+
+
+def checked(values: NDArray[Any], parameter: Parameter) -> NDArray[Any]:
+    """The values in the parameter's type, if all are within its range and choices."""
+    values = _typed(values, parameter)
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        raise InputError("is NaN, which can label no cell. Give a number.")
+    if kind_of(values[0]) in map(kind_of, parameter.choices) or parameter.takes_plug_in:
+        for value in np.unique(values).tolist():
+            _check_choice(value, parameter)
+    about = parameter.about or (_SAMPLE_SIZE if parameter.name == "n" else None)
+    if about is not None and values.dtype.kind in "if":
+        _check_range(values, about)
+    return values
+
+
+def _typed(values: NDArray[Any], parameter: Parameter) -> NDArray[Any]:
+    kind, kinds = kind_of(values[0]), parameter.kinds
+    if not kinds or kind in kinds:
+        return values + 0.0 if kind is float else values  # -0.0 labels the same cell as 0.0
+    if kind is int and float in kinds:
+        return values.astype(np.float64)
+    if kind is float and int in kinds:
+        whole = (np.abs(values) < 2**63) & (np.rint(values) == values)
+        if whole.all():
+            return values.astype(np.int64)
+        values = values[~whole]
+    raise InputError(_wrong_kind(values[0].item(), kinds))
+
+
+def _looks_numeric(text: str) -> bool:
+    """Such as 0,5 or 1 000 or 10^3, which YAML reads as text."""
+    return re.fullmatch(r"[-+−–]?\d+([,\s'’^][-+]?[\d.]+|\*\*-?\d+)+|[−–][\d.]+", text) is not None
+
+
+def _wrong_kind(value: Any, kinds: frozenset[type] | set[type]) -> str:
+    wanted = " or ".join(word for kind, word in _WORDS.items() if kind in kinds)
+    if isinstance(value, str) and _looks_numeric(value):
+        hint = "Write numbers as 0.5 (a point, not a comma), -2, 1000 or 1e3, and lists as [1, 2]."
+    else:
+        hint = "Put it in quotes." if str in kinds else "Correct it."
+    return f"has {value!r}, but must be {wanted}. {hint}"
+
+
+def _check_choice(value: Any, parameter: Parameter) -> None:
+    if value in parameter.choices or (parameter.takes_plug_in and is_reference(str(value))):
+        return
+    hint = suggest(str(value), map(str, parameter.choices))
+    own = " Your own is written file.py:function." if parameter.takes_plug_in else ""
+    raise InputError(f"has {value!r}, which is not one of its choices. {hint}{own}")
+
+
+def _check_range(values: NDArray[Any], about: About) -> None:
+    for words, limit, allowed in (
+        ("at least", about.at_least, operator.ge),
+        ("above", about.above, operator.gt),
+        ("at most", about.at_most, operator.le),
+        ("below", about.below, operator.lt),
+    ):
+        if limit is not None and not (inside := allowed(values, limit)).all():
+            raise InputError(
+                f"has {values[~inside][0]}, but must be {words} {limit:g} ({about.meaning})."
+            )
