@@ -1,0 +1,163 @@
+"""One driver for a cube: its lock, its heartbeat, and requests to cancel it.
+
+`flock` refuses a second driver, and the system frees it however the first one dies. On a network
+disk it may hold within one host only, so between hosts the heartbeat decides as well.
+"""
+
+import fcntl
+import json
+import os
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import IO, Any
+
+from orchestrator.cube.layout import DRIVER, replace_text
+from orchestrator.cube.store import read_root
+from orchestrator.cube.writer import writing
+from orchestrator.errors import InputError, RunError
+
+BEAT_SECONDS = 2.0
+SILENT_SECONDS = 60.0
+LOG_VARIABLE = "ORCHESTRATOR_LOG"
+STARTING = "starting"
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    token: str
+    host: str
+    pid: int
+    time: float
+    ended: bool = False
+    activity: str = STARTING
+    log: str | None = None
+    time_left: float | None = None
+    last_result: float | None = None
+
+    @property
+    def age(self) -> float:
+        return max(0.0, time.time() - self.time)
+
+    @property
+    def alive_elsewhere(self) -> bool:
+        return not self.ended and self.host != socket.gethostname() and self.age < SILENT_SECONDS
+
+
+def read_heartbeat(cube: Path) -> Heartbeat | None:
+    try:
+        stored = json.loads((cube / DRIVER / "heartbeat.json").read_bytes())
+        return Heartbeat(**{f.name: stored[f.name] for f in fields(Heartbeat) if f.name in stored})
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def is_running(cube: Path) -> bool:
+    with suppress(OSError), (cube / DRIVER / "lock").open("rb") as file:
+        if not _try_lock(file, fcntl.LOCK_SH):
+            return True
+    beat = read_heartbeat(cube)
+    return beat is not None and beat.alive_elsewhere
+
+
+def cancel(cube: Path) -> bool:
+    """Ask the cube's driver to stop, and wait until it has. False if none was running."""
+    read_root(cube)
+    deadline = time.monotonic() + 2 * SILENT_SECONDS
+    asked = None
+    while is_running(cube):
+        beat = read_heartbeat(cube)
+        if beat is not None and not beat.ended and asked != beat.token:
+            with writing(cube):
+                (cube / DRIVER / f"cancel-{beat.token}").touch()
+            asked = beat.token
+        if time.monotonic() > deadline:
+            where = f"process {beat.pid} on {beat.host}" if beat else "it"
+            raise RunError(f"The driver of {cube} does not answer. End {where}; the cube is safe.")
+        time.sleep(0.1)
+    return asked is not None
+
+
+def _try_lock(file: IO[bytes], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # a disk without locks, such as Lustre by default
+        beat = read_heartbeat(Path(file.name).parents[1])
+        return beat is None or beat.ended or beat.age > SILENT_SECONDS
+    return True
+
+
+class Lease:
+    """The right to write a cube. `stop` is set when someone cancels the run."""
+
+    def __init__(self, cube: Path, stop: threading.Event) -> None:
+        self._cube, self._folder, self._stop = cube, cube / DRIVER, stop
+        self._released = threading.Event()
+        log = os.environ.get(LOG_VARIABLE)
+        self._beat = Heartbeat(uuid.uuid4().hex, socket.gethostname(), os.getpid(), 0, log=log)
+        self._cancel = self._folder / f"cancel-{self._beat.token}"
+        with writing(cube):
+            self._folder.mkdir(exist_ok=True)
+            self._lock = (self._folder / "lock").open("a+b")
+            try:
+                self._acquire()
+                self._write()
+            except BaseException:
+                self._lock.close()
+                raise
+        self._thread = threading.Thread(target=self._keep_beating, daemon=True)
+        self._thread.start()
+
+    def tell(self, **news: Any) -> None:
+        """Set what the next heartbeat says."""
+        self._beat = replace(self._beat, **news)
+
+    def check(self) -> None:
+        """A driver that was suspended may wake to find that another host has taken over."""
+        beat = read_heartbeat(self._cube)
+        if beat is not None and beat.token != self._beat.token:
+            raise RunError(f"A driver on {beat.host} has taken over {self._cube}. This one stops.")
+
+    def release(self) -> None:
+        self._released.set()
+        self._thread.join()
+        self.tell(ended=True, time_left=None)
+        with suppress(OSError, RunError):
+            self._cancel.unlink(missing_ok=True)
+            self.check()
+            self._write()
+        self._lock.close()
+
+    def _acquire(self) -> None:
+        deadline = time.monotonic() + 0.5  # `status` holds the lock for an instant
+        while not (locked := _try_lock(self._lock, fcntl.LOCK_EX)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        beat = read_heartbeat(self._cube)
+        if not locked or (beat is not None and beat.alive_elsewhere):
+            who = f" (process {beat.pid} on {beat.host})" if beat else ""
+            raise InputError(
+                f"Another driver is already running on {self._cube}{who}. "
+                f"Wait for it, or stop it with: orchestrator cancel {self._cube}"
+            )
+
+    def _write(self) -> None:
+        text = json.dumps(asdict(replace(self._beat, time=time.time())))
+        replace_text(self._folder / "heartbeat.json", text, scratch=self._folder)
+
+    def _keep_beating(self) -> None:
+        last, activity = time.monotonic(), self._beat.activity
+        while not self._released.wait(0.2):
+            # The run's own writes report a full disk or a lost lease.
+            with suppress(OSError, RunError):
+                if self._cancel.exists():
+                    self._stop.set()
+                if time.monotonic() - last > BEAT_SECONDS or activity != self._beat.activity:
+                    last, activity = time.monotonic(), self._beat.activity
+                    self.check()
+                    self._write()

@@ -1,0 +1,78 @@
+"""How far a cube has got, and why cells failed."""
+
+import re
+import shlex
+import time
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from orchestrator.cube.layout import Status
+from orchestrator.cube.lease import is_running, read_heartbeat
+from orchestrator.cube.store import Store
+from orchestrator.spec.grid import Cells, assignments
+
+GROUPS_SHOWN = 10
+
+
+def cause_of(error: str) -> str:
+    """Errors that differ only in the numbers that they quote have one cause."""
+    return re.sub(r"(?<!\.py:)(?<![\w.])-?(0x[0-9a-f]+|\d[\d.]*(e[-+]?\d+)?)", "#", error)
+
+
+def read_summary(cube: Path) -> dict[str, Any]:
+    """What `orchestrator status --json` prints."""
+    running = is_running(cube)
+    store = Store(cube)
+    status = store.read("status")
+    counts = {kind.name.lower(): int(np.count_nonzero(status == kind)) for kind in Status}
+    beat = read_heartbeat(cube)
+    live = beat if running else None
+    return {
+        "name": store.attrs["name"],
+        "state": "running" if running else "interrupted" if counts["pending"] else "finished",
+        "total": status.size,
+        **counts,
+        "host": beat and beat.host,
+        "pid": beat and beat.pid,
+        "heartbeat": beat and datetime.fromtimestamp(beat.time, UTC).isoformat(timespec="seconds"),
+        "heartbeat_age": beat and round(beat.age, 1),
+        "died": bool(beat and not running and not beat.ended),
+        "log": beat and beat.log,
+        "activity": live and live.activity,
+        "time_left": live and live.time_left,
+        "last_result_age": live and live.last_result and round(time.time() - live.last_result, 1),
+        "failures": _failures(store, np.flatnonzero(status == Status.FAILED)),
+        "unsorted_axes": store.grid.unsorted_axes,
+    }
+
+
+def failure_lines(summary: dict[str, Any]) -> list[str]:
+    failures, lines = summary["failures"], []
+    for group in failures[:GROUPS_SHOWN]:
+        lines += [f"{group['count']:,} failed: {group['error']}", f"  {group['replay']}"]
+    if len(failures) > GROUPS_SHOWN:
+        lines.append(
+            f"And {len(failures) - GROUPS_SHOWN:,} more causes, which `status --json` lists."
+        )
+    return lines
+
+
+def _failures(store: Store, failed: Cells) -> list[dict[str, Any]]:
+    if not failed.size:
+        return []
+    grid = store.grid
+    groups = defaultdict(list)
+    errors = store.read("cell_error", grid.positions(failed)).ravel().tolist()
+    for cell, error in zip(failed.tolist(), errors, strict=True):
+        groups[cause_of(error)].append((cell, error))
+    failures = []
+    for group in sorted(groups.values(), key=len, reverse=True):
+        first, error = group[0]
+        cell = {name: value for name, value in grid.cell(first).items() if name in grid.axes}
+        replay = shlex.join(["orchestrator", "replay", str(store.path), *assignments(cell)])
+        failures.append({"count": len(group), "error": error, "cell": cell, "replay": replay})
+    return failures
