@@ -3,15 +3,38 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.version import VERSION
+
 if TYPE_CHECKING:
+    from orchestrator.api import draw, replay, report, submit
+    from orchestrator.cube.dataset import open_cube
+    from orchestrator.errors import InputError, RunError
     from orchestrator.experiments.interface import vectorized
     from orchestrator.streams import stream
 
-__all__ = ["stream", "vectorized"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "draw",
+    "open_cube",
+    "replay",
+    "report",
+    "stream",
+    "submit",
+    "vectorized",
+]
+__version__ = VERSION
 
 # Imported on first use, so that `--help` and a worker's cells do not wait for Dask or matplotlib.
 _HOMES = {
+    "InputError": "errors",
+    "RunError": "errors",
+    "draw": "api",
+    "open_cube": "cube.dataset",
+    "replay": "api",
+    "report": "api",
     "stream": "streams",
+    "submit": "api",
     "vectorized": "experiments.interface",
 }
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test test-clusters lint benchmarks
+
+run: .venv/installed
+	$(BIN)/orchestrator submit studies/highdim_shift.yaml
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2
+
+# These need root, and Debian's slurm-wlm, munge and iproute2.
+test-clusters: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 -m "slurm or namespaces"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/installed-benchmarks
+	$(BIN)/python -m benchmarks
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,20 @@
+# SLURM, through dask-jobqueue: pip install ".[slurm]". Run this on a login node.
+#   orchestrator submit studies/satl_rates.yaml --cluster slurm --detach
+cluster: slurm
+
+jobs: 4                       # kept at this number: a job that ends is replaced
+# adapt: {minimum: 0, maximum: 20}    # in place of jobs: follow the work that is left
+
+options:                      # the keys of dask_jobqueue.SLURMCluster
+  cores: 8                    # for each job; it runs this many cells at once
+  memory: 32GB                # for each job
+  walltime: "04:00:00"        # longer than your longest cell
+  # queue: normal             # the partition
+  # account: my-project
+  # interface: ib0            # the network on which the nodes reach this host
+  # job_extra_directives: ["--constraint=avx512"]
+  # job_script_prologue:      # run in each job before its worker starts
+  #   - module load python/3.12
+  # python: /path/on/the/nodes/bin/python     # default: the driver's own
+  # shared_temp_directory: ~/scratch          # for the TLS keys; default: your home
+  # log_directory: logs                       # default: results/NAME.logs

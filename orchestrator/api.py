@@ -1,0 +1,150 @@
+"""The steps that users call. This is the only place that joins the engine and the reporting.
+
+Each imports what it needs when it is called, since Dask and matplotlib are slow to load.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.interface import call_with_named
+from orchestrator.spec.reading import Overrides, Spec, read_cell, read_reports, read_study
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from distributed import Client
+
+    from orchestrator.engine.clusters.deployment import Deployment
+    from orchestrator.engine.planning import Resubmit
+    from orchestrator.engine.rerun import Replay
+    from orchestrator.reporting.assembly import Report
+    from orchestrator.spec.study import Study
+
+PathLike = str | os.PathLike[str]
+
+
+def submit(
+    spec: Spec,
+    *,
+    client: "Client | None" = None,
+    out: PathLike | None = None,
+    overrides: Overrides = (),
+    workers: int | None = None,
+    cluster: PathLike | None = None,
+    retry_failed: bool = False,
+    redo: str | None = None,
+    accept_code_change: bool = False,
+    reuse: PathLike | None = None,
+    report: bool = True,
+) -> "xr.Dataset":
+    """Run a study's cells that are not yet done, write its report, and return its cube.
+
+    `spec` is a file or a dict. `overrides` replaces entries of its grid, as `--set` does, and the
+    other options are those of `orchestrator submit`. A `client` is used and left running.
+
+    Failed cells do not raise: see `status` and `cell_error`. Bad input raises `InputError`, and a
+    cluster or disk that fails raises `RunError`.
+    """
+    from orchestrator.cube.dataset import open_cube
+    from orchestrator.cube.summary import failure_lines, read_summary
+    from orchestrator.engine.clusters.choice import choose_deployment
+    from orchestrator.engine.planning import Resubmit
+    from orchestrator.engine.progress import say
+
+    study = read_study(spec, overrides)
+    submission = Submission(
+        study,
+        cube_path(study, out),
+        choose_deployment(cluster, workers, client),
+        Resubmit(retry_failed, redo, accept_code_change, None if reuse is None else Path(reuse)),
+    )
+    submission.run()
+    for line in failure_lines(read_summary(submission.cube)):
+        say(line)
+    ds = open_cube(submission.cube)
+    if report:
+        say(f"Report: {_report(ds).write(report_path(submission.cube))}")
+    return ds
+
+
+def report(
+    cube: "xr.Dataset | PathLike",
+    *,
+    spec: Spec | None = None,
+    style: PathLike | None = None,
+    out: PathLike | None = None,
+) -> "Report":
+    """A cube's verdicts, tables and figures, which a notebook renders.
+
+    `spec` gives other expectations and figures than the stored ones, and `style` is a matplotlib
+    style file. Nothing is written unless `out` names a folder.
+    """
+    from orchestrator.cube.dataset import open_cube
+
+    result = _report(open_cube(cube) if isinstance(cube, str | os.PathLike) else cube, spec, style)
+    if out is not None:
+        result.write(Path(out))
+    return result
+
+
+def replay(cube: PathLike, /, **cell: Any) -> "Replay":
+    """Run one cell of a cube in this process, with the code as it is now, and compare."""
+    from orchestrator.engine.rerun import rerun
+
+    return rerun(Path(cube), cell)
+
+
+def draw(experiment: str, /, **parameters: Any) -> Any:
+    """The data and the truth of one cell of a built-in experiment, exactly as it draws them."""
+    study = read_cell(experiment, parameters, Path())
+    hook = study.program.traits.draw
+    if hook is None:
+        raise InputError(f"{experiment} does not say what it draws. Name a built-in experiment.")
+    return call_with_named(hook, **study.program.resolve(study.grid.fixed))
+
+
+@dataclass(frozen=True)
+class Submission:
+    study: "Study"
+    cube: Path
+    deployment: "Deployment"
+    options: "Resubmit"
+
+    def run(self) -> None:
+        """Compute the cells, and then more replicates for as long as a `precision` wants them."""
+        from orchestrator.engine.driver import driving
+
+        study, options = self.study, self.options
+        with driving(self.cube, self.deployment) as driver:
+            while not driver.run(study, options).hopeless and (count := self._more(study)):
+                study, options = study.with_replicates(count), options.beyond(study)
+
+    def _more(self, study: "Study") -> int | None:
+        if not any(getattr(expectation, "precision", None) for expectation in study.reports.expect):
+            return None
+        from orchestrator.analysis.precision import replicates_wanted
+        from orchestrator.cube.dataset import open_cube
+
+        return replicates_wanted(open_cube(self.cube), study.reports)
+
+
+def cube_path(study: "Study", out: PathLike | None) -> Path:
+    return Path("results", f"{study.slug}.zarr") if out is None else Path(out).expanduser()
+
+
+def report_path(cube: Path) -> Path:
+    named = cube if cube.name not in ("", "..") else cube.resolve()
+    return named.with_name(f"{named.name.removesuffix('.zarr')}.report")
+
+
+def _report(ds: "xr.Dataset", spec: Spec | None = None, style: PathLike | None = None) -> "Report":
+    from orchestrator.reporting.assembly import build_report
+
+    reports = None
+    if spec is not None:
+        axes = {str(name): ds[name].values.tolist() for name in ds.dims}
+        outputs = [str(name) for name in ds.data_vars]
+        reports = read_reports(spec, axes, [str(name) for name in ds.coords], outputs)
+    return build_report(ds, reports, None if style is None else Path(style))

@@ -1,0 +1,137 @@
+"""The commands that take a cube."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from orchestrator.errors import InputError
+
+_PATH = click.Path(path_type=Path, readable=False)
+_cube = click.argument("cube", type=_PATH)
+_WATCH_SECONDS = 2
+
+
+@click.command()
+@_cube
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--watch", is_flag=True, help="Print it again every few seconds, until the run ends.")
+def status(cube: Path, as_json: bool, watch: bool) -> None:
+    """Show a cube's progress, and its failures grouped by cause."""
+    from orchestrator.cube.summary import read_summary
+
+    while True:
+        summary = read_summary(cube)
+        if watch and not as_json:
+            click.clear()
+        click.echo(json.dumps(summary) if as_json else "\n".join(_status_lines(summary)))
+        if not watch or summary["state"] != "running":
+            return
+        time.sleep(_WATCH_SECONDS)
+
+
+def _status_lines(summary: dict[str, Any]) -> list[str]:
+    from orchestrator.cube.lease import SILENT_SECONDS
+    from orchestrator.cube.summary import failure_lines
+    from orchestrator.engine.progress import count, duration
+
+    counts = ", ".join(f"{summary[k]:,} {k}" for k in ("done", "failed", "pending", "skipped"))
+    lines = [
+        f"{summary['name']}: {summary['state']}",
+        f"{count(summary['total'], 'cell')}: {counts}",
+    ]
+    driver = f"The driver (process {summary['pid']} on {summary['host']})"
+    age = duration(summary["heartbeat_age"] or 0)
+    if summary["state"] == "running" and (summary["heartbeat_age"] or 0) > SILENT_SECONDS:
+        lines.append(f"{driver} holds the cube but has been silent for {age}. Is it suspended?")
+    elif summary["state"] == "running":
+        lines.append(f"{driver} is alive, heard {age} ago: {summary['activity']}.")
+        if summary["last_result_age"] is not None:
+            lines.append(f"The last result came {duration(summary['last_result_age'])} ago.")
+        if summary["time_left"] is not None:
+            lines.append(f"About {duration(summary['time_left'])} left.")
+    elif summary["state"] == "interrupted":
+        ending = f"{driver} died {age} ago. " if summary["died"] else ""
+        lines.append(f"{ending}Submit the study again to finish it.")
+    lines += [f"Log: {summary['log']}"] if summary["log"] else []
+    return [*lines, *failure_lines(summary)]
+
+
+@click.command()
+@_cube
+@click.option("--out", type=_PATH, help="The folder.  [default: the cube's path, with .report]")
+@click.option("--spec", type=_PATH, help="Take expectations and figures from this file.")
+@click.option("--style", type=_PATH, help="A matplotlib style file for the figures.")
+@click.option("--json", "as_json", is_flag=True, help="Print the verdicts as JSON.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if an expectation is contradicted.")
+def report(
+    cube: Path, out: Path | None, spec: Path | None, style: Path | None, as_json: bool, strict: bool
+) -> None:
+    """Write a cube's verdicts, figures and tables as one page."""
+    from orchestrator import api
+
+    if out is not None and out.resolve().is_relative_to(cube.resolve()):
+        raise InputError(f"--out {out} is the cube, or inside it. Choose another folder.")
+    result = api.report(cube, spec=spec, style=style)
+    page = result.write(out or api.report_path(cube))
+    click.echo(f"Report: {page}", err=as_json)
+    click.echo(json.dumps(result.to_dict(), indent=2) if as_json else f"\n{result.text()}")
+    sys.exit(1 if strict and result.contradicted else 0)
+
+
+@click.command()
+@_cube
+@click.argument("cell", nargs=-1)
+@click.option("--pdb", "debug", is_flag=True, help="Enter the debugger if the cell raises.")
+def replay(cube: Path, cell: tuple[str, ...], debug: bool) -> None:
+    """Run one CELL, such as n=200 seed=3, here and compare it with the cube.
+
+    Exits with 1 if it fails or differs.
+    """
+    import faulthandler
+    import pdb
+    import traceback
+
+    from orchestrator import api
+    from orchestrator.engine.evaluation import OutputError, in_experiment
+    from orchestrator.spec.reading import split_assignments
+
+    faulthandler.enable(2)  # shows the line of a segfault
+    try:
+        result = api.replay(cube, **split_assignments(cell))
+    except OutputError as error:
+        click.echo(f"The cell fails: {error}", err=True)
+        sys.exit(1)
+    except (Exception, SystemExit) as error:
+        if (frames := in_experiment(error)) is None:
+            raise
+        traceback.print_exception(type(error), error, frames)
+        if debug:
+            pdb.post_mortem(frames)
+        sys.exit(1)
+    click.echo(result)
+    sys.exit(1 if result.differing else 0)
+
+
+@click.command()
+@_cube
+@click.argument("file", type=_PATH)
+def export(cube: Path, file: Path) -> None:
+    """Write a cube as a tidy FILE.csv, or as a sorted FILE.zarr."""
+    from orchestrator.cube import exporting
+
+    exporting.export(cube, file)
+    click.echo(file)
+
+
+@click.command()
+@_cube
+def cancel(cube: Path) -> None:
+    """Stop a cube's run cleanly, from any host that sees the cube."""
+    from orchestrator.cube import lease
+
+    stopped = lease.cancel(cube)
+    click.echo("Stopped. Submit the study again to go on." if stopped else "Nothing is running.")

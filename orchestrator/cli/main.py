@@ -1,0 +1,44 @@
+"""The `orchestrator` command. Its subcommands import what they need only when they run."""
+
+import sys
+from typing import Any
+
+import click
+
+from orchestrator.cli import cubes, starting, submission
+from orchestrator.errors import InputError, RunError
+from orchestrator.version import VERSION
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, RunError) as error:
+            click.echo(error, err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="krr-orchestrator")
+def main() -> None:
+    """Run kernel ridge regression studies, and say whether the theory held.
+
+    Exit codes: 0 done; 1 cells failed, or --strict and an expectation was contradicted; 2 bad
+    input or a refusal; 130 interrupted.
+    """
+
+
+for command in (
+    submission.submit,
+    cubes.status,
+    cubes.report,
+    cubes.replay,
+    cubes.export,
+    cubes.cancel,
+    starting.experiments,
+    starting.init,
+):
+    main.add_command(command)

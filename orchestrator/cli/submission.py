@@ -1,0 +1,118 @@
+"""`orchestrator submit`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from orchestrator.api import Submission
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.command()
+@click.argument("spec", type=_PATH)
+@click.option("--out", type=_PATH, help="The cube.  [default: results/NAME.zarr]")
+@click.option(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Replace a grid entry, as in --set 'n=[100,200]'. Repeatable.",
+)
+@click.option("--workers", type=int, help="Local workers, or batch jobs.  [default: one a core]")
+@click.option("--cluster", metavar="PROFILE_OR_ADDRESS", help="Where to run.  [default: here]")
+@click.option("--dry-run", is_flag=True, help="Forecast time and memory, and write nothing.")
+@click.option("--detach", is_flag=True, help="Run in the background, with a log beside the cube.")
+@click.option("--retry-failed", is_flag=True, help="Run failed cells again.")
+@click.option("--redo", metavar="FORMULA", help="Recompute the cells where this holds.")
+@click.option("--accept-code-change", is_flag=True, help="Keep cells that older code made.")
+@click.option("--reuse", type=_PATH, metavar="CUBE", help="Copy matching cells from another cube.")
+@click.option("--no-report", is_flag=True, help="Write only the cube.")
+def submit(
+    spec: Path,
+    out: Path | None,
+    overrides: tuple[str, ...],
+    workers: int | None,
+    cluster: str | None,
+    dry_run: bool,
+    detach: bool,
+    retry_failed: bool,
+    redo: str | None,
+    accept_code_change: bool,
+    reuse: Path | None,
+    no_report: bool,
+) -> None:
+    """Run the cells of SPEC that are not yet done, then write the report."""
+    from orchestrator import api
+    from orchestrator.spec.reading import read_study
+
+    study = read_study(spec, overrides)
+
+    from orchestrator.cli.detaching import is_detached, relaunch_detached
+    from orchestrator.engine.clusters.choice import choose_deployment
+    from orchestrator.engine.planning import Resubmit
+
+    submission = api.Submission(
+        study,
+        api.cube_path(study, out),
+        choose_deployment(cluster, workers),
+        Resubmit(retry_failed, redo, accept_code_change, reuse),
+    )
+    if dry_run:
+        _forecast(submission)
+    elif detach and not is_detached():
+        sys.exit(relaunch_detached(submission.cube))
+    else:
+        sys.exit(_run(submission, with_report=not no_report))
+
+
+def _run(submission: "Submission", with_report: bool) -> int:
+    from orchestrator import api
+    from orchestrator.cube.summary import failure_lines, read_summary
+    from orchestrator.engine.progress import say
+
+    cube = submission.cube
+    try:
+        submission.run()
+    except KeyboardInterrupt:
+        say(f"Interrupted. What had finished is saved in {cube}; submit again to go on.")
+        raise
+    summary = read_summary(cube)
+    for line in failure_lines(summary):
+        say(line)
+    if summary["failed"]:
+        say("Submit again after a fix to the code, or else with --retry-failed.")
+    click.echo(f"Cube:   {cube}")
+    if with_report and summary["done"]:
+        report = api.report(cube)
+        click.echo(f"Report: {report.write(api.report_path(cube))}")
+        click.echo(f"\n{report.text()}")
+    return 1 if summary["failed"] else 0
+
+
+def _forecast(submission: "Submission") -> None:
+    from orchestrator.engine.driver import describe_plan, stored_at
+    from orchestrator.engine.forecast import forecast
+    from orchestrator.engine.placement import place
+    from orchestrator.engine.planning import make_plan
+    from orchestrator.engine.progress import count, duration
+
+    study, deployment = submission.study, submission.deployment
+    plan = make_plan(study, stored_at(submission.cube), submission.options)
+    click.echo("\n".join(describe_plan(study, plan)))
+    placement = place(study, plan)
+    placement.refuse_beyond(deployment.worker_memory)
+    if not plan.pending.any():
+        return
+    slots = deployment.slots or 1
+    cost = forecast(study, placement, slots, deployment.blas_threads)
+    cores = count(slots * deployment.blas_threads, "core")
+    click.echo(f"Forecast from {count(cost.pilots, 'pilot call')} on this machine:")
+    click.echo(f"  core-hours   {cost.core_seconds / 3600:.3g}")
+    click.echo(f"  wall time    {duration(cost.wall_seconds)} on {cores} ({deployment.name})")
+    click.echo(f"  peak memory  {cost.peak_memory / 1e9:.2g} GB for one cell")
+    for caveat in cost.caveats:
+        click.echo(caveat)

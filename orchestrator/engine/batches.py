@@ -1,0 +1,63 @@
+"""What goes to a worker, and what comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.experiments.program import Program
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the batches of a run share. Each worker is sent it once."""
+
+    token: str
+    program: Program
+    code: dict[str, str]
+    fixed: dict[str, Any]
+    parameters: frozenset[str]
+    time_limit: float | None = None
+    blas_threads: int = 1
+    scheduler: tuple[str, Any] | None = None  # address and security, for cells that are spread
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Calls of the experiment. Call i computes the cells from `edges[i]` up to `edges[i + 1]`."""
+
+    columns: dict[str, NDArray[Any]]
+    edges: NDArray[np.intp]
+    budget: float = np.inf  # seconds after which no further call is begun
+    fresh: bool = False  # run in a new process, which no earlier cell can have spoilt
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The results of a batch's first calls, a value for each of their cells."""
+
+    calls: int
+    seconds: NDArray[np.float64]
+    outputs: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    errors: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Crashed:
+    """The process died in this call (or outside any, if None). Its batch has no results."""
+
+    call: int | None
+    cause: str
+    tries: int  # how often a cell must die like this before it is blamed
+    seconds: float = np.nan
+
+
+@dataclass(frozen=True)
+class Unloadable:
+    """The experiment cannot even be loaded on this worker."""
+
+    cause: str
+
+
+Outcome = Finished | Crashed | Unloadable

@@ -1,0 +1,1 @@
+"""Where a run gets its workers: one kind of cluster a module."""

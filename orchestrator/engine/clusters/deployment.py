@@ -1,0 +1,74 @@
+"""What the driver needs of a cluster."""
+
+import getpass
+import logging
+import os
+import socket
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import urlsplit
+
+from orchestrator.engine.progress import say
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Deployment(Protocol):
+    name: str
+    blas_threads: int
+    worker_memory: float | None
+    """Bytes on the largest worker, if that is known before any has started."""
+    slots: int | None
+    """How many cells can run at once, if that is known before any worker has started."""
+
+    def connect(self, cube: Path) -> AbstractContextManager["Client"]:
+        """Start what must be started. Leaving stops that, and nothing else."""
+
+    def tend(self, workers: int, demand: int) -> str:
+        """Called often, with the workers in use and the threads that could be kept busy.
+
+        Returns what the run is waiting for, if anything. It must not block.
+        """
+
+
+@contextmanager
+def quiet_dask(settings: dict[str, Any] | None = None) -> Iterator[None]:
+    """Dask's settings for a cluster of our own, without the marks that it leaves on a process."""
+    import dask
+
+    environment = dict(os.environ)
+    loggers = [logging.getLogger(name) for name in ("distributed", "bokeh", "tornado", "asyncio")]
+    levels = [logger.level for logger in loggers]
+    ours = {
+        "distributed.worker.profile.enabled": False,  # it cannot see into a cell's process
+        "distributed.scheduler.no-workers-timeout": None,
+    }
+    try:
+        with dask.config.set(ours | (settings or {})), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
+            warnings.filterwarnings("ignore", r"\s*Mismatched versions")  # the roster says so
+            for logger in loggers:
+                logger.setLevel(logging.CRITICAL + 1)
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+        for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
+            os.environ.pop(name, None)
+            os.environ.update({name: environment[name]} if name in environment else {})
+
+
+def announce_dashboard(client: "Client", address: str, *, remote: bool) -> None:
+    """Dask's own link names the scheduler's host, where a dashboard on loopback is not."""
+    port = client.scheduler_info()["services"].get("dashboard")
+    if port is None:
+        return
+    host = urlsplit(f"//{address}").hostname or socket.gethostname()
+    say(f"Dashboard: http://{host}:{port}/status")
+    if remote or "SSH_CONNECTION" in os.environ:
+        login = f"{getpass.getuser()}@{socket.gethostname()}"
+        say(f"From another machine: ssh -N -L {port}:127.0.0.1:{port} {login}")

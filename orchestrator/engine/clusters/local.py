@@ -1,0 +1,80 @@
+"""A cluster on this machine, on loopback: one process for each core."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.engine.clusters.deployment import announce_dashboard, quiet_dask
+from orchestrator.engine.clusters.profile import Profile
+from orchestrator.engine.progress import count
+from orchestrator.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_PATIENCE_SECONDS = 120
+_WORKERS_A_CORE = 32
+
+
+class Local:
+    def __init__(self, profile: Profile) -> None:
+        from dask.system import CPU_COUNT
+        from distributed.system import MEMORY_LIMIT
+
+        self.profile, self.blas_threads = profile, profile.blas_threads
+        self.workers = profile.workers or max(1, CPU_COUNT // profile.blas_threads)
+        if self.workers > _WORKERS_A_CORE * CPU_COUNT:
+            raise InputError(
+                f"{self.workers} workers are too many for {CPU_COUNT} cores. Use fewer."
+            )
+        self.slots: int | None = self.workers
+        self.worker_memory: float | None = int(profile.memory or MEMORY_LIMIT / self.workers)
+        self.name = f"local, {count(self.workers, 'worker')}"
+        self._manned = time.monotonic()
+
+    @contextmanager
+    def connect(self, cube: Path) -> Iterator["Client"]:
+        from distributed import Client, LocalCluster
+
+        with quiet_dask(), _without_main_script(), ExitStack() as stack:
+            try:
+                cluster = LocalCluster(
+                    n_workers=self.workers,
+                    threads_per_worker=1,
+                    memory_limit=self.worker_memory,
+                    host="127.0.0.1",
+                    dashboard_address=self.profile.dashboard,
+                    silence_logs=logging.CRITICAL + 1,
+                )
+            except (OSError, RuntimeError, ValueError) as error:
+                raise RunError(f"The local cluster did not start: {error}") from None
+            stack.enter_context(suppress(TimeoutError))  # from closing: the nannies die with us
+            stack.callback(cluster.close, timeout=10)
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+            announce_dashboard(client, self.profile.dashboard, remote=False)
+            self._manned = time.monotonic()
+            yield client
+
+    def tend(self, workers: int, demand: int) -> str:
+        if workers:
+            self._manned = time.monotonic()
+        elif time.monotonic() - self._manned > _PATIENCE_SECONDS:
+            raise RunError("The local workers keep dying. Free some memory, and submit again.")
+        return "" if workers else "starting workers"
+
+
+@contextmanager
+def _without_main_script() -> Iterator[None]:
+    """A new worker would run the user's script again, unless that has a `__main__` guard."""
+    main = vars(sys.modules["__main__"])
+    hidden = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.pop("__file__", None)
+    main["__spec__"] = None
+    try:
+        yield
+    finally:
+        main.update(hidden)

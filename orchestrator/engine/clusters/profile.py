@@ -1,0 +1,105 @@
+"""A profile: a cluster's settings, kept apart from any study."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ByteSize, Field
+
+from orchestrator.errors import EntryError, InputError
+from orchestrator.spec.document import check_keys, read_document
+
+MAX_WORKERS = 10_000
+Count = Annotated[int, Field(ge=1, le=MAX_WORKERS)]
+
+
+class Adapt(BaseModel, frozen=True, extra="forbid"):
+    minimum: int = Field(0, ge=0)
+    maximum: Count
+
+
+class Certificates(BaseModel, frozen=True, extra="forbid"):
+    ca_file: Path
+    cert: Path
+    key: Path
+
+    def dask_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {"require-encryption": True, "tls.ca-file": str(self.ca_file)}
+        for role in ("client", "scheduler", "worker"):
+            settings |= {f"tls.{role}.cert": str(self.cert), f"tls.{role}.key": str(self.key)}
+        return {f"distributed.comm.{key}": value for key, value in settings.items()}
+
+
+class Profile(BaseModel, frozen=True):
+    cluster: str = "local"
+    workers: Count | None = None
+    jobs: Count | None = None
+    adapt: Adapt | None = None
+    memory: ByteSize | None = None
+    blas_threads: Count = 1
+    dashboard: str = "127.0.0.1:8787"
+    tls: bool = True
+    certificates: Certificates | None = None
+    options: dict[str, Any] = {}
+
+    @property
+    def size(self) -> int | None:
+        """Jobs on a batch system, and workers anywhere else."""
+        return self.jobs or self.workers
+
+    @property
+    def dask_settings(self) -> dict[str, Any]:
+        return self.certificates.dask_settings() if self.certificates else {}
+
+
+def is_address(text: str) -> bool:
+    return re.fullmatch(r"\w+://.+|[\w.\-\[\]:]+:\d+", text) is not None
+
+
+def read_profile(name: str) -> Profile:
+    """A profile from its file, its name in cluster/, or a scheduler's address."""
+    if is_address(name):
+        return Profile(cluster=name)
+    paths = [path for path in (Path(name), Path("cluster", f"{name}.yaml")) if path.is_file()]
+    if not paths and name == "local":
+        return Profile()
+    if not paths:
+        raise InputError(
+            f"--cluster {name} is neither a profile's file nor an address like tcp://host:8786. "
+            "`orchestrator init` copies ready profiles to cluster/."
+        )
+    document = read_document(paths[0])
+    with document.locating():
+        check_keys(document.data, list(Profile.model_fields), "a profile")
+        given = {key: value for key, value in document.data.items() if value is not None}
+        profile = Profile.model_validate(given)
+        _check(profile, set(given))
+        if profile.certificates is None:
+            return profile
+        files = {k: (paths[0].parent / v.expanduser()).resolve() for k, v in profile.certificates}
+        for key, file in files.items():
+            if not file.is_file():
+                raise EntryError(("certificates", key), f"names {file}, which is not a file.")
+        return profile.model_copy(update={"certificates": Certificates(**files)})
+
+
+def _check(profile: Profile, given: set[str]) -> None:
+    if profile.cluster == "local":
+        unused = {"jobs", "adapt", "certificates", "options"}
+    elif is_address(profile.cluster):
+        unused = {"workers", "jobs", "adapt", "memory", "dashboard", "options"}
+    elif profile.cluster == "slurm" or "." in profile.cluster:
+        unused = {"memory"}
+    else:
+        raise EntryError(
+            ("cluster",),
+            "must be local, slurm, a scheduler's address, or a Dask cluster class such as "
+            "dask_jobqueue.PBSCluster.",
+        )
+    for key in sorted(unused & given):
+        hint = "Move it under options." if unused == {"memory"} else "Remove it."
+        raise EntryError((key,), f"has no effect on `cluster: {profile.cluster}`. {hint}")
+    if len(sizes := sorted(given & {"workers", "jobs", "adapt"})) > 1:
+        raise EntryError((sizes[0],), f"and {sizes[1]} both set the size. Keep one.")
+    if profile.adapt and profile.adapt.minimum > profile.adapt.maximum:
+        raise EntryError(("adapt",), "has a minimum above its maximum. Swap them.")
