@@ -29,7 +29,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    SerializeAsAny,
     field_validator,
     model_validator,
 )
@@ -101,6 +100,12 @@ class Entry(_Keys):
 
     of_parameters: ClassVar[tuple[str, ...]] = ()
     of_outputs: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def conditions(self) -> str:
+        """`select` and `where` in words."""
+        chosen = [f"{name} = {' or '.join(map(str, ls))}" for name, ls in self.select.items()]
+        return " and ".join(filter(None, [*chosen, self.where]))
 
     def formulas(self, keys: Sequence[str]) -> Iterator[tuple[str, Formula]]:
         for key in keys:
@@ -268,7 +273,7 @@ def _expectation(given: Any) -> Any:
     raise ValueError("needs either `rate: OUTPUT` or `bound: A <= B`.")
 
 
-Expectation = Annotated[SerializeAsAny[Entry], BeforeValidator(_expectation)]
+Expectation = Annotated[Rate | Bound, BeforeValidator(_expectation)]
 
 
 class ReportSpec(_Keys):

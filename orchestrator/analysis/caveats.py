@@ -1,0 +1,99 @@
+"""What a reader must know about the cells behind a number."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.roles import Fields, Roles
+from orchestrator.analysis.scope import INACCURACY, Mark
+
+Position = Mapping[Hashable, int]
+
+
+def combinations(like: xr.DataArray) -> Iterator[dict[Hashable, int]]:
+    for index in np.ndindex(like.shape):
+        yield dict(zip(like.dims, index, strict=True))
+
+
+def labels_at(data: xr.DataArray, position: Position) -> dict[str, Any]:
+    return {str(dim): data[dim].values[[at]].tolist()[0] for dim, at in position.items()}
+
+
+def pick(array: xr.DataArray, position: Position) -> Any:
+    """The values at a position, which may name axes that the array lacks. Quicker than isel."""
+    return array.values[tuple(position.get(dim, slice(None)) for dim in array.dims)]
+
+
+def spell(label: Any) -> str:
+    if isinstance(label, bool | np.bool_):
+        return str(label).lower()
+    return f"{label:.12g}" if isinstance(label, float) else str(label)
+
+
+def describe(labels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {spell(label)}" for name, label in labels.items())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def of_choice(marks: xr.DataArray, fields: Fields, roles: Roles) -> xr.DataArray:
+    """The marks of the cells at the best label."""
+    if roles.best is None:
+        return marks
+    return marks.isel({roles.best: fields["index"].variable})
+
+
+def flag_counts(marks: xr.DataArray, across: Sequence[str | None]) -> Fields:
+    dims = [dim for dim in across if dim]
+    return {
+        "missing": marks.isin([Mark.PENDING, Mark.FAILED, Mark.NO_VALUE]).sum(dims),
+        "inaccurate": (marks == Mark.INACCURATE).sum(dims),
+    }
+
+
+def cell_notes(used: Any, considered: Any, best: str | None) -> list[str]:
+    """Notes on the marks of the cells `used`, and of the others `considered` for the best."""
+    counts, rivals = (np.bincount(np.ravel(m), minlength=len(Mark)) for m in (used, considered))
+    rivals = rivals - counts
+    total, notes = counts[Mark.PENDING :].sum(), []
+    if absent := _absent(counts):
+        notes.append(f"Of its {counted(total, 'cell')}, {absent}; the means leave those out.")
+    if counts[Mark.INACCURATE]:
+        notes.append(
+            f"In {counts[Mark.INACCURATE]:,} of its {counted(total, 'cell')} the solver's error is "
+            f"unknown or over {INACCURACY} times tol; the means include those."
+        )
+    inaccurate = f"{rivals[Mark.INACCURATE]:,} inaccurate" if rivals[Mark.INACCURATE] > 0 else ""
+    if best and (others := ", ".join(filter(None, [_absent(rivals), inaccurate]))):
+        notes.append(f"The choice of {best} also rests on other cells, with {others}.")
+    return notes
+
+
+def _absent(counts: Any) -> str:
+    words = {Mark.PENDING: "pending", Mark.FAILED: "failed", Mark.NO_VALUE: "NaN"}
+    return ", ".join(f"{counts[mark]:,} {word}" for mark, word in words.items() if counts[mark] > 0)
+
+
+def field_notes(fields: Fields, position: Position, best: str | None) -> list[str]:
+    notes = []
+    if best and np.any(pick(fields["at_edge"], position)):
+        notes.append(f"The best {best} is at the edge of its grid, so a better one may lie beyond.")
+    if np.any(pick(fields["dominated"], position)):
+        notes.append(
+            "A few replicates make up most of a mean, so its interval may be too narrow. "
+            "Add replicates, or look at the largest values."
+        )
+    return notes
+
+
+def no_interval(over: str | None, parameters: Mapping[str, Any]) -> str:
+    if over in parameters:
+        return "One replicate gives no interval."
+    return (
+        f"There is no {over} axis, so no interval. Name the replicates' axis with `over`, "
+        "or write `over: null` if the outputs have no noise."
+    )

@@ -1,0 +1,84 @@
+"""Means over replicates, with their intervals."""
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.resampling import (
+    Array,
+    choose,
+    is_dominated,
+    resample,
+    spread,
+    standard_error,
+)
+from orchestrator.analysis.roles import Fields, Roles, as_dataset
+
+
+def summarize(
+    values: xr.DataArray,
+    over: str | None = "seed",
+    *,
+    best: str | None = None,
+    along: str | None = None,
+) -> xr.Dataset:
+    """The mean over the replicates, at every combination of the other axes.
+
+    `best` is an axis to tune: its label with the lowest mean is used, or, with `along`, the one
+    label with the lowest mean log over that axis. `over=None` says that values have no noise.
+
+    Returns `mean`, its standard error `se`, its 95% interval `low` to `high`, the number of
+    `replicates` that are not NaN, and `dominated`, which is true where a few of them make up most
+    of the mean. With `best="C"` there are also `best_C` and `at_edge`.
+    """
+    roles = Roles.find(values, over, best, along)
+    values = roles.ordered(values)
+    return as_dataset(roles.labelled(mean_fields(values, roles), values))
+
+
+def mean_fields(values: xr.DataArray, roles: Roles) -> Fields:
+    def statistic(stack: Array) -> dict[str, Array]:
+        choice = choose(stack)
+        means = resample(stack, choice)
+        mean, count = means.mean, means.count
+        se, half = spread(mean, means.resampled, count)
+        # The mean of positive values is skewed upwards, and its interval must stay above zero.
+        positive = ~(means.values <= 0).any(-1) & (means.resampled > 0).all((0, -1))
+        factor = np.exp(spread(np.log(mean), np.log(means.resampled), count)[1])
+        low = np.where(positive, mean / factor, mean - half)
+        high = np.where(positive, mean * factor, mean + half)
+        if roles.exact:
+            se, low, high = 0 * mean, mean, mean
+        elif stack.shape[1] == 1:
+            se = standard_error(means.values)
+        return {
+            "mean": mean,
+            "se": se,
+            "low": low,
+            "high": high,
+            "replicates": count,
+            "dominated": is_dominated(means.values),
+        } | roles.chosen(choice)
+
+    return roles.apply(statistic, values)
+
+
+def tune(values: xr.DataArray, roles: Roles) -> Fields:
+    """The best position alone, with no resampling."""
+    return roles.apply(lambda stack: roles.chosen(choose(stack)), values)
+
+
+def best_fields(values: xr.DataArray, roles: Roles) -> Fields:
+    """The best position, and the range of positions that win in 95% of the resamples."""
+
+    def statistic(stack: Array) -> dict[str, Array]:
+        choice = choose(stack)
+        means = resample(stack, choice)
+        low, high = np.quantile(means.resampled_index, [0.025, 0.975], axis=-1, method="nearest")
+        return {
+            "low": np.minimum(low, choice.index),
+            "high": np.maximum(high, choice.index),
+            "replicates": means.count,
+            "dominated": is_dominated(means.values),
+        } | roles.chosen(choice)
+
+    return roles.apply(statistic, values)

@@ -1,0 +1,89 @@
+"""Paired comparisons: two sets of values that share their replicates' random draws."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.resampling import (
+    Array,
+    choose,
+    is_dominated,
+    resample,
+    spread,
+    standard_error,
+)
+from orchestrator.analysis.roles import Fields, Roles, as_dataset, parameter
+from orchestrator.errors import InputError, suggest
+
+
+def compare(
+    values: xr.DataArray,
+    across: str,
+    baseline: Any = None,
+    over: str | None = "seed",
+    *,
+    best: str | None = None,
+    along: str | None = None,
+) -> xr.Dataset:
+    """Each label `across` against the `baseline` (the first label), on the replicates both have.
+
+    `best` and `along` tune each label separately, as in `summarize`.
+
+    Returns `mean` and `baseline_mean`; their `difference`, with its standard error `se` and its 95%
+    interval `low` to `high`; their `ratio`, with `ratio_low` and `ratio_high`; the number of paired
+    `replicates`; and `dominated`, true where a few replicates make up most of either mean. With
+    `best="C"` there are also `best_C` and `at_edge`.
+    """
+    roles = Roles.find(values, over, best, along, taken=[across])
+    values = roles.ordered(values)
+    dim, position = find_baseline(parameter(values, across), across, baseline)
+    fields = pair_fields(values, values.isel({dim: position}, drop=True), roles)
+    return as_dataset(roles.labelled(fields, values))
+
+
+def find_baseline(labels: xr.DataArray, across: str, baseline: Any) -> tuple[str, int]:
+    if labels.ndim != 1:
+        raise InputError(f"{across} is not one axis here, so there is nothing to compare across.")
+    known = labels.values.tolist()
+    if baseline is not None and baseline not in known:
+        hint = suggest(str(baseline), map(str, known[:20]))
+        raise InputError(f"The baseline {baseline} is not a label of {across} here. {hint}")
+    return str(labels.dims[0]), 0 if baseline is None else known.index(baseline)
+
+
+def pair_fields(
+    values: xr.DataArray, baseline: xr.DataArray, roles: Roles, tune_each: bool = True
+) -> Fields:
+    """`compare`'s results. Without `tune_each`, the baseline follows the choice for `values`."""
+
+    def statistic(stack: Array, other_stack: Array) -> dict[str, Array]:
+        choice = choose(stack)
+        other_choice = choose(other_stack) if tune_each else choice
+        unpaired = (np.isnan(choice.of(stack)) | np.isnan(other_choice.of(other_stack)))[:, None]
+        stack, other_stack = (np.where(unpaired, np.nan, s) for s in (stack, other_stack))
+        one = resample(stack, choice)
+        other = resample(other_stack, other_choice, None if tune_each else one.resampled_index)
+        difference, ratio = one.mean - other.mean, one.mean / other.mean
+        ratio = np.where((one.mean > 0) & (other.mean > 0), ratio, np.nan)
+        se, half = spread(difference, one.resampled - other.resampled, one.count)
+        log_half = spread(np.log(ratio), np.log(one.resampled / other.resampled), one.count)[1]
+        if roles.exact:
+            se = half = log_half = 0 * difference
+        elif stack.shape[1] == 1:
+            se = standard_error(one.values - other.values)
+        return {
+            "mean": one.mean,
+            "baseline_mean": other.mean,
+            "difference": difference,
+            "se": se,
+            "low": difference - half,
+            "high": difference + half,
+            "ratio": ratio,
+            "ratio_low": ratio / np.exp(log_half),
+            "ratio_high": ratio * np.exp(log_half),
+            "replicates": one.count,
+            "dominated": is_dominated(one.values) | is_dominated(other.values),
+        } | roles.chosen(choice)
+
+    return roles.apply(statistic, values, baseline)

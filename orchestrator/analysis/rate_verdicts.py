@@ -1,0 +1,125 @@
+"""Verdicts on a rate: where the slope's interval lies against the exponent and its tolerance."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from orchestrator.analysis import caveats
+from orchestrator.analysis.caveats import counted, pick, spell
+from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
+from orchestrator.analysis.roles import WINDOW, Fields, Roles, is_numeric
+from orchestrator.analysis.scope import Mark, Scope
+from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict, decimals
+from orchestrator.errors import InputError
+from orchestrator.spec.reports import Rate
+
+ROUNDING = 1e-9
+
+
+def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
+    values, roles = scope.values(rate.rate), scope.roles(rate.best, rate.along)
+    raw = rate_fields(values, scope.parameter(rate.along), roles)
+    fields = roles.labelled(raw, values)
+    fields["exponent"] = fields["slope"].copy(data=_exponents(scope, rate, roles, fields))
+    marks = scope.marked(values)
+    chosen = caveats.of_choice(marks, raw, roles)
+    verdicts = []
+    outcomes = np.full(fields["slope"].shape, "", dtype=object)
+    for position in caveats.combinations(fields["slope"]):
+        considered = pick(marks, position)
+        if not np.any(considered):
+            continue
+        numbers = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
+        outcome, finding = _outcome(scope, rate, numbers, considered)
+        notes = []
+        if numbers.pop("problem") != NO_VALUES:
+            notes = [
+                *_curve_notes(rate, numbers),
+                *caveats.field_notes(fields, position, roles.best),
+            ]
+            notes += caveats.cell_notes(pick(chosen, position), considered, roles.best)
+        at = caveats.labels_at(values, position)
+        verdicts.append(Verdict(outcome, claim, at, finding, tuple(notes), numbers))
+        outcomes[tuple(position.values())] = str(outcome)
+    return Judgement(verdicts, fields | {"verdict": fields["slope"].copy(data=outcomes)})
+
+
+def allowed_slopes(exponent: float, tolerance: float, side: str) -> tuple[float, float]:
+    return (
+        -math.inf if side == "at_most" else exponent - tolerance,
+        math.inf if side == "at_least" else exponent + tolerance,
+    )
+
+
+def _exponents(scope: Scope, rate: Rate, roles: Roles, fields: Fields) -> Any:
+    exponent = scope.parameter(rate.exponent).variable
+    if not is_numeric(exponent):
+        raise InputError(f"The exponent {rate.exponent} is not a number.")
+    for dim in {roles.along, roles.best, roles.over} & set(exponent.dims):
+        first = exponent.isel({dim: 0})
+        if (abs(exponent - first) > ROUNDING).any():
+            raise InputError(f"The exponent changes with {dim}, so no one slope can match it.")
+        exponent = first
+    return exponent.set_dims(dict(fields["slope"].sizes)).values.astype(float)
+
+
+def _numbers(fields: Fields, position: caveats.Position) -> dict[str, Any]:
+    picked = {name: np.asarray(pick(field, position)).tolist() for name, field in fields.items()}
+    local = {n.removeprefix("local_"): picked.pop(n) for n in fields if WINDOW in fields[n].dims}
+    windows = [dict(zip(local, row, strict=True)) for row in zip(*local.values(), strict=True)]
+    return picked | {"local": [window for window in windows if math.isfinite(window["slope"])]}
+
+
+def _outcome(scope: Scope, rate: Rate, fit: dict[str, Any], marks: Any) -> tuple[Outcome, str]:
+    if fit["problem"] == NO_VALUES:
+        if np.any(marks == Mark.NO_VALUE):
+            return Outcome.NOT_APPLICABLE, f"{rate.rate} is NaN here."
+        return Outcome.INCONCLUSIVE, "None of its cells is done."
+    if fit["problem"]:
+        outcome = (
+            Outcome.INCONCLUSIVE if fit["problem"] == TOO_FEW_SIZES else Outcome.NOT_APPLICABLE
+        )
+        return outcome, f"There is no slope: {PROBLEMS[fit['problem']]}."
+    low, high, exponent = fit["low"], fit["high"], fit["exponent"]
+    places = decimals((high - low) / 2)
+    slope = f"The slope is {fit['slope']:.{places}f}"
+    if (tuned := next((name for name in fit if name.startswith("best_")), None)) is not None:
+        slope = f"At {tuned.removeprefix('best_')} = {spell(fit[tuned])} the{slope[3:]}"
+    if not math.isfinite(exponent):
+        return Outcome.NOT_APPLICABLE, f"{slope}, but the exponent is undefined here."
+    theory = f"the predicted {exponent:.{places}f}"
+    if math.isnan(low):
+        reason = caveats.no_interval(scope.over, scope.parameters)
+        return Outcome.INCONCLUSIVE, f"{slope}, against {theory}. {reason}"
+    if scope.over is not None:
+        replicates = counted(fit["replicates"], "replicate")
+        slope += f" (95% interval {low:.{places}f} to {high:.{places}f}, {replicates})"
+    least, most = allowed_slopes(exponent, rate.tolerance + ROUNDING, rate.side)
+    margin = f"{rate.tolerance:g}"
+    inside = {
+        "both": f"within {margin} of {theory}",
+        "at_most": f"no more than {margin} above {theory}",
+        "at_least": f"no more than {margin} below {theory}",
+    }[rate.side]
+    if least <= low and high <= most:
+        return Outcome.SUPPORTED, f"{slope}: {inside}."
+    if low > most or high < least:
+        direction = "above" if low > most else "below"
+        return Outcome.CONTRADICTED, f"{slope}: more than {margin} {direction} {theory}."
+    return Outcome.INCONCLUSIVE, f"{slope}: too uncertain to say whether it is {inside}."
+
+
+def _curve_notes(rate: Rate, fit: dict[str, Any]) -> list[str]:
+    notes = []
+    first, second = fit["first_half"], fit["second_half"]
+    if fit["bends"] and abs(second - first) > rate.tolerance / 2:
+        notes.append(
+            f"The curve bends, so it is no single power law: its slope is {first:.2f} over the "
+            f"smaller half of {rate.along} and {second:.2f} over the larger."
+        )
+    if fit["points"] == 2:
+        notes.append("Two sizes cannot show whether the curve bends.")
+    if rate.precision and (half := (fit["high"] - fit["low"]) / 2) > rate.precision:
+        notes.append(f"The half-width is {half:.2g}, above the {rate.precision:g} asked for.")
+    return notes

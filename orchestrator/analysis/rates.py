@@ -1,0 +1,120 @@
+"""Power laws: the least-squares slope of log mean against log size."""
+
+from itertools import pairwise
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.resampling import Array, choose, is_dominated, resample, spread
+from orchestrator.analysis.roles import WINDOW, Fields, Roles, as_dataset, is_numeric, parameter
+from orchestrator.errors import InputError
+
+WINDOWS = 5
+PROBLEMS = (
+    "",
+    "there are no values",
+    "a mean is infinite",
+    "a mean is zero or negative, and has no logarithm",
+    "a size is zero, negative or undefined, and has no logarithm",
+    "a slope needs at least two sizes",
+)
+NO_VALUES, TOO_FEW_SIZES = 1, 5
+
+
+def fit_rate(
+    values: xr.DataArray, along: str = "n", over: str | None = "seed", *, best: str | None = None
+) -> xr.Dataset:
+    """Fit log mean = intercept + slope · log `along`, at every combination of the other axes.
+
+    `along` is a parameter, or a formula such as "n / log(n)". `best` is an axis to tune: the one
+    label with the lowest mean log is used, and the interval allows for that choice. `over=None`
+    says that values have no noise.
+
+    Returns `slope`, its standard error `se` and its 95% interval `low` to `high`; `intercept`; the
+    slopes `first_half` and `second_half`, and `bends`, true where they differ beyond noise; the
+    number of `points` and the fewest `replicates` at any; `dominated`, true where a few replicates
+    make up most of a mean; and `problem`, which says why a slope is NaN. With `best="C"` there
+    are also `best_C` and `at_edge`.
+    """
+    roles = Roles.find(values, over, best, along)
+    values = roles.ordered(values)
+    fields = roles.labelled(rate_fields(values, parameter(values, along), roles), values)
+    problem = fields["problem"]
+    fields["problem"] = problem.copy(data=np.array(PROBLEMS)[problem.values])
+    return as_dataset({name: field for name, field in fields.items() if WINDOW not in field.dims})
+
+
+def rate_fields(
+    values: xr.DataArray, sizes: xr.DataArray, roles: Roles, windows: int = WINDOWS
+) -> Fields:
+    """`fit_rate`'s results, and local_* slopes in up to `windows` runs of neighbouring sizes."""
+    if not is_numeric(sizes):
+        raise InputError(f"{sizes.name or 'It'} is not a number, so there is no slope along it.")
+
+    def statistic(stack: Array, size_stack: Array) -> dict[str, Array]:
+        choice = choose(stack)
+        means = resample(stack, choice)
+        x, used = choice.of(size_stack)[..., 0], means.count > 0
+        problem = _problem(x, means.mean, used)
+        log_x, log_mean = (np.where(used, np.log(v), 0) for v in (x, means.mean))
+        spans = _spans(x, used, max(1, min(windows, x.shape[1] - 1)))
+        weights = _slope_weights(log_x, spans)
+        weights = np.concatenate([weights, weights[:, 2:3] - weights[:, 1:2]], axis=1)
+        weights[problem > 0] = np.nan
+        slopes = (weights @ log_mean[..., None])[..., 0]
+        resampled = weights @ np.where(used[..., None], np.log(means.resampled), 0)
+        count = means.count.min(-1, where=used, initial=stack.shape[-1]) * used.any(-1)
+        se, half = (0 * slopes,) * 2 if roles.exact else spread(slopes, resampled, count[:, None])
+        low, high, local = slopes - half, slopes + half, np.s_[:, 3:-1]
+        return {
+            "slope": slopes[:, 0],
+            "se": se[:, 0],
+            "low": low[:, 0],
+            "high": high[:, 0],
+            "intercept": (log_mean - slopes[:, :1] * log_x).sum(-1) / used.sum(-1),
+            "first_half": slopes[:, 1],
+            "second_half": slopes[:, 2],
+            "bends": np.abs(slopes[:, -1]) > half[:, -1] + 1e-9,
+            "points": used.sum(-1),
+            "replicates": count,
+            "dominated": is_dominated(means.values).any(-1),
+            "problem": problem,
+            "local_from": np.where(spans, x[:, None], np.inf).min(-1)[:, 3:],
+            "local_to": np.where(spans, x[:, None], -np.inf).max(-1)[:, 3:],
+            "local_slope": slopes[local],
+            "local_se": se[local],
+            "local_low": low[local],
+            "local_high": high[local],
+        } | roles.chosen(choice)
+
+    return roles.apply(statistic, values, sizes)
+
+
+def _problem(x: Array, mean: Array, used: Array) -> Array:
+    """The position in PROBLEMS of the first that applies."""
+    faults = [
+        ~used.any(-1),
+        (used & ~np.isfinite(mean)).any(-1),
+        (used & (mean <= 0)).any(-1),
+        (used & ~np.isfinite(np.log(x))).any(-1),
+        x.min(-1, where=used, initial=np.inf) == x.max(-1, where=used, initial=-np.inf),
+    ]
+    return np.select(faults, range(1, len(PROBLEMS)))
+
+
+def _spans(x: Array, used: Array, windows: int) -> Array:
+    """Masks of (group, span, point): all the points, each half, then each window."""
+    rank = np.where(used, x, np.inf).argsort(-1).argsort(-1)
+    last = used.sum(-1, keepdims=True) - 1
+    ends = [(0, last), (0, last // 2), ((last + 1) // 2, last)]
+    ends += pairwise(last * step // windows for step in range(windows + 1))
+    return np.stack([used & (start <= rank) & (rank <= end) for start, end in ends], axis=1)
+
+
+def _slope_weights(log_x: Array, spans: Array) -> Array:
+    """A least-squares slope is a weighted sum of the ordinates."""
+    x = log_x[:, None]
+    centre = (spans * x).sum(-1, keepdims=True) / spans.sum(-1, keepdims=True)
+    centred = spans * (x - centre)
+    squares = np.square(centred).sum(-1, keepdims=True)
+    return np.where(squares > 1e-24, centred / squares, np.nan)

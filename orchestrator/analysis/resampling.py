@@ -1,0 +1,194 @@
+"""Means over replicates, the best of several candidates, and the uncertainty of both.
+
+Arrays here are laid out as (group, candidate, point, replicate). A group is one combination of
+the axes that are left alone, a candidate is a label of the `best` axis, and a point is a label of
+the `along` axis. NaN is a missing value.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from orchestrator.streams import stream
+
+Array = NDArray[Any]
+
+RESAMPLES = 2000
+LEVEL = 0.95
+MAX_BLOCKS = 1000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """For each group, the candidate with the lowest mean log over the points.
+
+    Candidates compete on the same points, so one that lacks some is not `eligible`. Where a mean
+    has no logarithm, the means themselves are compared.
+    """
+
+    index: Array
+    at_edge: Array
+    eligible: Array
+    points: Array
+    in_logs: Array
+
+    def of(self, values: Array) -> Array:
+        chosen: Array = values[np.arange(len(values)), self.index]
+        return chosen
+
+
+@dataclass(frozen=True)
+class Means:
+    """The chosen candidate's values and means, and each resample's own choice.
+
+    `resampled` stacks arrays of (group, point, resample): the resampled means of our choice and,
+    if there are rivals, the resampled and the observed means of the resample's own choice.
+    """
+
+    values: Array
+    count: Array
+    mean: Array
+    resampled: Array
+    resampled_index: Array
+
+
+def mean_and_count(values: Array) -> tuple[Array, Array]:
+    present = ~np.isnan(values)
+    count = present.sum(-1)
+    return values.sum(-1, where=present) / count, count
+
+
+def standard_error(values: Array) -> Array:
+    mean, count = mean_and_count(values)
+    squares = np.square(values - mean[..., None]).sum(-1, where=~np.isnan(values))
+    return np.where(count > 1, np.sqrt(squares / (count * (count - 1))), np.nan)
+
+
+def choose(values: Array) -> Choice:
+    mean, count = mean_and_count(values)
+    groups, has = np.arange(len(values)), count > 0
+    points = has[groups, has.sum(-1).argmax(-1)]
+    eligible = (has | ~points[:, None]).all(-1)
+    in_logs = ~((mean <= 0) & points[:, None] & eligible[..., None]).any((1, 2))
+    scores = np.where(in_logs[:, None, None], np.log(mean), mean).sum(-1, where=points[:, None])
+    # An infinite mean loses, though not to a candidate that is out of the running.
+    ranked = np.where(eligible, np.nan_to_num(scores, nan=np.finfo(float).max), np.inf)
+    index = ranked.argmin(-1)
+    ends = eligible.argmax(-1), eligible.shape[1] - 1 - eligible[:, ::-1].argmax(-1)
+    matters = (eligible & (ranked != ranked[groups, index, None])).any(-1)
+    return Choice(index, matters & (index == ends).any(0), eligible, points, in_logs)
+
+
+def resample(values: Array, choice: Choice, given: Array | None = None) -> Means:
+    """Whole replicates are drawn with replacement, and the choice is made again each time.
+
+    `given` holds each resample's candidate instead, for values that follow another's choice.
+    """
+    chosen = choice.of(values)
+    mean, count = mean_and_count(chosen)
+    held = _resampled_means(chosen)
+    index = np.repeat(choice.index[:, None], RESAMPLES, axis=1)
+    if values.shape[1] == 1:
+        return Means(chosen, count, mean, held[None], index)
+    rechosen, lowest = held.copy(), _scores(held, choice)
+    for candidate in np.flatnonzero(choice.eligible.any(0)):
+        rival = _resampled_means(values[:, candidate])
+        scores = _scores(rival, choice)
+        wins = (scores < lowest) & choice.eligible[:, candidate, None]
+        wins = wins if given is None else given == candidate
+        if wins.any():
+            lowest[wins], index[wins] = scores[wins], candidate
+            np.copyto(rechosen, rival, where=wins[:, None])
+    observed = mean_and_count(values)[0][np.arange(len(values))[:, None], index].swapaxes(1, 2)
+    return Means(chosen, count, mean, np.stack([held, rechosen, observed]), index)
+
+
+def spread(estimate: Array, resampled: Array, count: Array) -> tuple[Array, Array]:
+    """The standard error and the 95% half-width of an estimate, given it on `Means.resampled`.
+
+    The interval is symmetric, so it allows for the optimism of a tuned mean. It is a Student
+    interval, widened if the errors have a far tail, as when a rival candidate sometimes wins.
+    """
+    distance = np.abs(_errors(estimate[..., None], resampled))
+    distance[np.isnan(distance)] = np.inf
+    typical = np.sqrt(_mean_square(distance))
+    rank = round(LEVEL * RESAMPLES)
+    tail = np.partition(distance, rank, axis=-1)[..., rank] / student(np.inf)
+    # Resampling sees the variance with divisor r, where r - 1 is unbiased.
+    unbias = np.where((count > 1) & np.isfinite(estimate), np.sqrt(count / (count - 1)), np.nan)
+    return unbias * typical, unbias * student(count) * np.maximum(typical, tail)
+
+
+def _errors(estimate: Array, resampled: Array) -> Any:
+    """Each resample's error: the noise in its own choice, plus the gap from that choice to ours.
+
+    An observed gap between two candidates holds noise too. Counted twice, that noise would make a
+    95% interval cover over 99% of the time, so gaps count only beyond twice their noise.
+    """
+    if len(resampled) == 1:
+        return resampled[0] - estimate
+    held, rechosen, observed = resampled
+    noise, gap = rechosen - observed, observed - estimate
+    signal = 1 - 4 * _mean_square(noise - (held - estimate)) / _mean_square(gap)
+    return noise + np.sqrt(np.fmax(signal, 0))[..., None] * gap
+
+
+def _mean_square(values: Array) -> Any:
+    defined = np.isfinite(values)
+    return np.square(np.where(defined, values, 0)).sum(-1) / defined.sum(-1)
+
+
+def student(count: Any, tests: int = 1) -> Any:
+    """The multiple of a standard error that gives 95% over all of several tests."""
+    from scipy.special import stdtrit
+
+    return stdtrit(np.clip(count - 1, 1, 1e9), 1 - (1 - LEVEL) / (2 * tests))
+
+
+def is_dominated(values: Array) -> Array:
+    """Whether a few replicates (one in twenty, five at most) make up most of a sum."""
+    sizes = np.sort(np.where(np.isnan(values), 0, np.abs(values)), axis=-1)[..., ::-1]
+    count = (~np.isnan(values)).sum(-1)
+    few = np.clip(count // 20, 1, 5)
+    top = sizes.sum(-1, where=np.arange(sizes.shape[-1]) < few[..., None])
+    dominated: Array = top > np.maximum(0.5, 4 * few / count) * sizes.sum(-1)
+    return dominated
+
+
+def _scores(means: Array, choice: Choice) -> Array:
+    scaled = np.log(np.maximum(means, 0))
+    scaled[~choice.in_logs] = means[~choice.in_logs]
+    scaled[~choice.points] = 0
+    scores: Array = scaled.sum(1)
+    return scores
+
+
+def _resampled_means(values: Array) -> Array:
+    rows = values.reshape(-1, values.shape[-1])
+    present = np.isfinite(rows)
+    weights = _weights(min(rows.shape[1], MAX_BLOCKS))
+    if present.all() and rows.shape[1] <= MAX_BLOCKS:
+        means = (rows / rows.shape[1]) @ weights
+    else:
+        counts = _blocks(present) @ weights
+        means = _blocks(np.where(present, rows, 0)) @ weights / counts
+        overall = mean_and_count(rows)[0][:, None]
+        means = np.where((counts > 0) & np.isfinite(overall), means, overall)
+    return means.reshape(*values.shape[:-1], RESAMPLES)
+
+
+def _blocks(rows: Array) -> Array:
+    """Very many replicates are resampled in blocks, which are as independent as they are."""
+    size = rows.shape[1]
+    starts = np.linspace(0, size, min(size, MAX_BLOCKS), endpoint=False).astype(int)
+    return np.add.reduceat(rows, starts, axis=1, dtype=float)
+
+
+@lru_cache(maxsize=4)
+def _weights(size: int) -> Array:
+    """How often each replicate occurs in each resample. Fixed, so that a report is repeatable."""
+    draws = stream(0, "resamples", size).multinomial(size, np.full(size, 1 / size), RESAMPLES)
+    return np.ascontiguousarray(draws.T, dtype=float)

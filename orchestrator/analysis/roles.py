@@ -1,0 +1,141 @@
+"""The roles that axes play in a statistic, and the passage from xarray to arrays and back."""
+
+import math
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.resampling import RESAMPLES, Array, Choice
+from orchestrator.errors import InputError, suggest
+from orchestrator.formulas import GREEK, Formula
+
+Fields = dict[str, xr.DataArray]
+"""Results by name. Unlike a Dataset's, their names may also be those of parameters."""
+
+WINDOW = "cell_window"  # no parameter may start with cell_
+BATCH_VALUES = 250_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The dimensions that hold the replicates, the candidates and the points; None for none.
+
+    `exact` says that the values have no noise, so that a single one needs no interval.
+    """
+
+    over: str | None
+    best: str | None = None
+    along: str | None = None
+    exact: bool = False
+
+    @classmethod
+    def find(
+        cls,
+        values: xr.DataArray,
+        over: str | None,
+        best: str | None = None,
+        along: str | None = None,
+        taken: Collection[str | None] = (),
+    ) -> "Roles":
+        if not isinstance(values, xr.DataArray) or values.dtype.kind not in "fiub":
+            raise InputError('Give one numeric output of a cube, such as ds["risk"].')
+        if not values.size:
+            raise InputError("There are no values: an axis is empty. Check the selection.")
+        found: list[str | None] = []
+        for text in (over, best, along):
+            found.append(text and free_axis(parameter(values, text), text, [*taken, *found]))
+        return cls(found[0], found[1], found[2], exact=over is None)
+
+    def apply(self, statistic: Callable[..., dict[str, Array]], *arrays: xr.DataArray) -> Fields:
+        """Run a statistic on arrays of (group, candidate, point, replicate), a batch at a time.
+
+        It returns arrays of (group,), of (group, point), or, if named local_*, of (group, window).
+        """
+        like = arrays[0]
+        inner = [self.best, self.along, self.over]
+        outer = [dim for dim in like.dims if dim not in inner]
+        order = {dim: like.sizes[dim] for dim in [*outer, *inner] if dim is not None}
+        shape = [1 if dim is None else like.sizes[dim] for dim in inner]
+        stacked = [
+            np.asarray(array.variable.set_dims(order), dtype=float).reshape(-1, *shape)
+            for array in arrays
+        ]
+        step = math.ceil(BATCH_VALUES / (shape[1] * RESAMPLES))
+        with np.errstate(all="ignore"):
+            batches = [
+                statistic(*(array[start : start + step] for array in stacked))
+                for start in range(0, len(stacked[0]), step)
+            ]
+        fields = {}
+        for name in batches[0]:
+            result, dims = np.concatenate([batch[name] for batch in batches]), list(outer)
+            sizes = [like.sizes[dim] for dim in outer]
+            if result.ndim == 2 and (last := WINDOW if name.startswith("local_") else self.along):
+                dims, sizes = [*dims, last], [*sizes, result.shape[1]]
+            fields[name] = xr.DataArray(result.reshape(sizes), coords_on(like, dims), dims)
+        return fields
+
+    def chosen(self, choice: Choice) -> dict[str, Array]:
+        if self.best is None:
+            return {}
+        return {"index": choice.index, "at_edge": choice.at_edge, "tuned": choice.points.any(-1)}
+
+    def ordered(self, values: xr.DataArray) -> xr.DataArray:
+        """Candidates in order, for their edges; replicates too, for repeatable resamples."""
+        for dim in (self.best, self.over):
+            if dim and is_numeric(values[dim]) and (np.diff(values[dim]) < 0).any():
+                values = values.sortby(dim)
+        return values
+
+    def labelled(self, fields: Fields, values: xr.DataArray) -> Fields:
+        """The fields with the chosen position replaced by its label, as in best_C."""
+        rest = {name: field for name, field in fields.items() if name not in ("index", "tuned")}
+        if self.best is None:
+            return rest
+        labels = values[self.best].values
+        label = fields["index"].copy(data=labels[fields["index"].values])
+        if not fields["tuned"].all():
+            label = label.where(fields["tuned"])
+        edge = rest.pop("at_edge") & is_numeric(values[self.best])
+        return rest | {f"best_{self.best}": label, "at_edge": edge}
+
+
+def coords_on(data: xr.DataArray, dims: Collection[Hashable]) -> dict[Hashable, xr.Variable]:
+    return {name: c for name, c in data.coords.variables.items() if set(c.dims) <= set(dims)}
+
+
+def is_numeric(values: Any) -> bool:
+    return values.dtype.kind in "fiu"
+
+
+def parameter(data: xr.DataArray, text: str) -> xr.DataArray:
+    """A parameter, or a formula of parameters, on the axes along which it varies."""
+    name = text if text in data.coords else GREEK.get(text, text)
+    if name in data.coords or name in data.dims:
+        return data[name]
+    if name.isidentifier() and name not in ("pi", "e"):
+        known = map(str, dict.fromkeys([*data.dims, *data.coords]))
+        raise InputError(f"{name} is not a parameter here. {suggest(name, known)}")
+    known_values = {key: c.to_base_variable() for key, c in data.coords.variables.items()}
+    return xr.DataArray(Formula(text).evaluate(known_values))
+
+
+def free_axis(values: xr.DataArray, text: str, taken: Collection[str | None] = ()) -> str | None:
+    """The axis along which a parameter or formula varies: the longest that has no other role."""
+    dims = [str(dim) for dim in values.dims]
+    free = [dim for dim in dims if dim not in taken]
+    if dims and not free:
+        raise InputError(f"{text} varies only with {dims[0]}, which has another role. Keep one.")
+    return max(free, key=lambda dim: values.sizes[dim], default=None)
+
+
+def as_dataset(fields: Fields) -> xr.Dataset:
+    """A parameter that is named like a result gets a trailing underscore."""
+    renamed = {}
+    for name, field in fields.items():
+        clashes = {key: f"{key}_" for key in (*field.dims, *field.coords) if key in fields}
+        renamed[name] = field.rename(clashes) if clashes else field
+    return xr.Dataset(renamed)

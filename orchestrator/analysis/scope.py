@@ -1,0 +1,185 @@
+"""The cells that a report covers: those of the latest spec, narrowed by an entry's own choices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.roles import Roles, free_axis, is_numeric, parameter
+from orchestrator.errors import InputError, suggest
+from orchestrator.experiments.solving import TOL
+from orchestrator.formulas import CONSTANTS, Formula
+from orchestrator.spec.reports import Entry
+
+DONE, FAILED, SKIPPED = 1, 2, 3
+INACCURACY = 100
+"""A cell is inaccurate when its solver_error is more than this many times its tol."""
+
+
+class Mark(IntEnum):
+    UNASKED = 0
+    PENDING = 1
+    FAILED = 2
+    GOOD = 3
+    INACCURATE = 4
+    NO_VALUE = 5  # done, but NaN in the output at hand
+
+
+class NothingDone(InputError):
+    """No cell that an entry needs is done, so there may be an answer later."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A cube's variables on the labels in question, and each cell's `Mark`.
+
+    Fixed parameters are kept apart, since xarray pays for each coordinate at every step.
+    """
+
+    data: xr.Dataset
+    marks: xr.DataArray
+    fixed: dict[str, Any]
+    over: str | None
+
+    @classmethod
+    def of(cls, ds: xr.Dataset, over: str | None) -> "Scope":
+        spec = ds.attrs.get("spec", {})
+        grid = spec.get("grid", {})
+        fixed = {key: value for key, value in grid.items() if isinstance(value, str | int | float)}
+        scalars = {str(key): c.values.tolist() for key, c in ds.coords.items() if not c.ndim}
+        ds = ds.drop_vars(list(scalars))
+        ds = ds.assign_coords({dim: ds[dim].values for dim in ds.dims if dim not in ds.coords})
+        ds = ds.isel({dim: _positions(ds[dim], grid.get(dim)) for dim in ds.dims}).compute()
+        scope = cls(ds, xr.DataArray(), fixed | scalars, over)
+        return replace(scope, marks=scope._marks(spec.get("where")))
+
+    @cached_property
+    def outputs(self) -> list[str]:
+        return [
+            name
+            for name, values in self.data.data_vars.items()
+            if isinstance(name, str) and name != "status" and not name.startswith("cell_")
+            if values.dtype.kind in "fiub"
+        ]
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        coords = self.data.coords.variables
+        return self.fixed | {str(name): c.to_base_variable() for name, c in coords.items()}
+
+    @property
+    def done(self) -> xr.DataArray:
+        return self.marks >= Mark.GOOD
+
+    def selected(self, entry: Entry) -> xr.DataArray:
+        """Where an entry's `select` and `where` hold, on the axes that they mention."""
+        keep = xr.DataArray(entry.where is None or Formula(entry.where).holds(self.parameters))
+        for name, labels in entry.select.items():
+            keep = keep & self.parameter(name).isin(np.array(labels, dtype=object))
+        return keep
+
+    def narrow(self, entry: Entry) -> "Scope":
+        """Only the entry's cells, on axes without the labels that have none of them."""
+        keep = (self.marks.variable != Mark.UNASKED) & self.selected(entry).variable
+        if not keep.any():
+            raise InputError(f"The study has no cell where {entry.conditions or 'it can run'}.")
+        positions = {}
+        for dim in keep.dims:
+            used = np.flatnonzero(keep.any([other for other in keep.dims if other != dim]))
+            if dim in entry.select and not is_numeric(self.data[dim]):
+                ranks = [*map(entry.select[str(dim)].index, self.data[dim].values[used].tolist())]
+                positions[dim] = used[np.argsort(ranks)]
+            elif len(used) < keep.sizes[dim]:
+                positions[dim] = used
+        marks = (self.marks * keep).isel(positions)
+        return replace(self, data=self.data.isel(positions), marks=marks)
+
+    def parameter(self, text: str) -> xr.DataArray:
+        """A parameter or a formula of parameters, on the axes along which it varies."""
+        if text in self.data.coords:
+            return parameter(self.marks, text)
+        return xr.DataArray(Formula(text).evaluate(self.parameters))
+
+    def values(self, text: str) -> xr.DataArray:
+        """A formula of outputs and parameters at every cell; NaN unless the cell is done."""
+        if not self.done.any():
+            raise NothingDone("None of its cells is done.")
+        formula = Formula(text)
+        for name in sorted(formula.names - {*self.outputs, *self.parameters, *CONSTANTS}):
+            raise InputError(f"No cell has the output {name}. {suggest(name, self.outputs)}")
+        outputs = {name: self.data.variables[name] for name in self.outputs}
+        result = xr.DataArray(formula.evaluate(self.parameters | outputs)).variable
+        if result.dtype.kind not in "fiub":
+            raise InputError(f"{text} is text, so it has no mean.")
+        known = self.done.values
+        for name in formula.names & outputs.keys():  # a comparison would turn NaN into false
+            known = known & self.everywhere(outputs[name].notnull())
+        return self.marks.copy(data=np.where(known, self.everywhere(result), np.nan))
+
+    def roles(
+        self, best: str | None, along: str | None, taken: tuple[str | None, ...] = ()
+    ) -> Roles:
+        """The roles' axes. A role that names a fixed parameter has none."""
+        over = self.axis(self.over if self.over in self.parameters else None)
+        tuned = self.axis(best, (over, *taken))
+        return Roles(over, tuned, self.axis(along, (over, tuned, *taken)), self.over is None)
+
+    def axis(self, text: str | None, taken: tuple[str | None, ...] = ()) -> str | None:
+        return None if text is None else free_axis(self.parameter(text), text, taken)
+
+    def marked(self, *values: xr.DataArray) -> xr.DataArray:
+        """The marks, with NO_VALUE where a done cell has NaN in any of these."""
+        lacking = np.any([np.isnan(array.values) for array in values], axis=0) & self.done.values
+        return self.marks.copy(data=np.where(lacking, np.int8(Mark.NO_VALUE), self.marks.values))
+
+    def everywhere(self, values: Any) -> Any:
+        return xr.DataArray(values).variable.set_dims(dict(self.marks.sizes)).values
+
+    def _marks(self, where: str | None) -> xr.DataArray:
+        ds = self.data
+        marks = xr.DataArray(np.zeros(tuple(ds.sizes.values()), np.int8), ds.coords, list(ds.sizes))
+        everywhere = replace(self, marks=marks).everywhere
+        if "status" in ds:
+            status = everywhere(ds["status"].variable)
+        else:
+            status = np.any([everywhere(ds[name].notnull()) for name in self.outputs], axis=0)
+        asked = ~np.isnan(status)
+        if where and Formula(where).names <= {*self.parameters, *CONSTANTS}:
+            asked = asked & everywhere(Formula(where).holds(self.parameters))
+        elif where:
+            asked = asked & (status != SKIPPED)
+        accurate: Any = np.True_
+        if "solver_error" in ds:
+            tol = self.parameters.get("tol")
+            limit = INACCURACY * (tol if is_numeric(np.asarray(tol)) else TOL)
+            accurate = everywhere(ds["solver_error"].variable <= limit)
+        cases: Mapping[Mark, Any] = {
+            Mark.UNASKED: ~asked,
+            Mark.FAILED: status == FAILED,
+            Mark.PENDING: status != DONE,
+            Mark.INACCURATE: ~accurate,
+        }
+        marks[...] = np.select(list(cases.values()), list(cases), Mark.GOOD)
+        return marks
+
+
+def _positions(axis: xr.DataArray, wanted: Any) -> Any:
+    """Where the spec's labels are: numbers in rising order, and text in the spec's order."""
+    labels = axis.values.tolist()
+    if isinstance(wanted, dict) and "step" in wanted:
+        wanted = range(wanted["from"], wanted["to"] + np.sign(wanted["step"]), wanted["step"])
+    elif not isinstance(wanted, list):
+        wanted = labels if wanted is None else [wanted]
+    position = {label: index for index, label in enumerate(labels)}
+    kept = [label for label in wanted if label in position]
+    if not kept:
+        raise InputError(
+            f"No label of {axis.name} here is in the latest spec, whose cells a report covers. "
+            "Select other labels, or submit a spec that has these."
+        )
+    found = [position[label] for label in (sorted(kept) if is_numeric(axis) else kept)]
+    return slice(None) if found == list(range(len(labels))) else found

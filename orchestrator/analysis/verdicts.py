@@ -1,0 +1,54 @@
+"""What the data say of an expectation."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from orchestrator.analysis.caveats import describe
+from orchestrator.analysis.roles import Fields
+
+
+class Outcome(StrEnum):
+    CONTRADICTED = "contradicted"
+    INCONCLUSIVE = "inconclusive"
+    SUPPORTED = "supported"
+    NOT_APPLICABLE = "not_applicable"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of one expectation `at` one combination of the axes that it leaves alone.
+
+    `finding` and `notes` are plain words, and `numbers` holds the values that they quote.
+    """
+
+    verdict: Outcome
+    claim: str
+    at: dict[str, Any]
+    finding: str
+    notes: tuple[str, ...] = ()
+    numbers: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def where(self) -> str:
+        return describe(self.at)
+
+    def __str__(self) -> str:
+        subject = f"{self.claim} ({self.where})" if self.at else self.claim
+        return " ".join([f"{self.verdict}: {subject}.", self.finding, *self.notes])
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """All of one expectation's verdicts, and the numbers behind them at every combination."""
+
+    verdicts: list[Verdict]
+    fields: Fields = field(default_factory=dict)
+
+
+def decimals(uncertainty: float, most: int = 4) -> int:
+    """Enough decimal places for a slope, to show two digits of its uncertainty."""
+    if not 0 < uncertainty < math.inf:
+        return 3
+    return min(max(1 - math.floor(math.log10(uncertainty)), 2), most)

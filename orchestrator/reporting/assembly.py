@@ -1,0 +1,83 @@
+"""From a cube and what its study asks, to a report."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from orchestrator.analysis.expectations import judge
+from orchestrator.analysis.scope import Scope
+from orchestrator.analysis.verdicts import Judgement
+from orchestrator.errors import InputError
+from orchestrator.reporting import result_tables
+from orchestrator.reporting.default_plots import default_plots
+from orchestrator.reporting.document import Report
+from orchestrator.reporting.figures import Figure, figure_name, make_figures, read_style
+from orchestrator.reporting.folder import file_stems
+from orchestrator.reporting.lettering import Lettering
+from orchestrator.reporting.overview import read_overview
+from orchestrator.reporting.tables import Table
+from orchestrator.spec.reports import Bound, Rate, ReportSpec
+
+__all__ = ["Report", "build_report"]
+
+
+def build_report(
+    ds: xr.Dataset, spec: ReportSpec | None = None, style: Path | None = None
+) -> Report:
+    """`spec` is by default the cube's own. What cannot be drawn or tabulated gets a message."""
+    if not isinstance(ds, xr.Dataset):
+        raise InputError("A report needs a whole cube, as open_cube returns it.")
+    if spec is None:
+        stored = ds.attrs.get("spec", {})
+        spec = ReportSpec.model_validate(
+            {k: stored[k] for k in ReportSpec.model_fields if k in stored}
+        )
+    rc, scope = read_style(style), Scope.of(ds, spec.over)
+    omissions: dict[str, list[str]] = {"figures": [], "tables": []}
+
+    @contextmanager
+    def explaining(kind: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            omissions[f"{kind}s"].append(f"{kind.title()} “{name}”: {error}")
+
+    figures: list[Figure] = []
+    rates = [entry for entry in spec.expect if isinstance(entry, Rate)]
+    for plot in spec.figures or default_plots(scope, spec):
+        with explaining("figure", figure_name(plot)):
+            for figure in make_figures(scope, plot, rates, Lettering(spec.labels), rc):
+                figures.append(figure)
+
+    tables: list[Table] = []
+    for comparison in spec.compare:
+        with explaining("table", result_tables.comparison_name(comparison)):
+            tables.append(result_tables.comparison_table(scope, comparison))
+    comparisons = len(tables)
+    judgements = [judge(scope, entry) for entry in spec.expect]
+    for entry, judgement in zip(spec.expect, judgements, strict=True):
+        tables += _expectation_tables(entry, judgement)
+    if scope.outputs and scope.done.any():
+        with explaining("table", "means"):
+            tables.append(result_tables.means_table(scope))
+
+    return Report(
+        [verdict for judgement in judgements for verdict in judgement.verdicts],
+        dict(zip(file_stems(figure.name for figure in figures), figures, strict=True)),
+        dict(zip(file_stems(table.name for table in tables), tables, strict=True)),
+        read_overview(ds, scope),
+        omissions,
+        comparisons,
+    )
+
+
+def _expectation_tables(entry: Rate | Bound, judgement: Judgement) -> list[Table]:
+    if not judgement.fields:
+        return []
+    if isinstance(entry, Bound):
+        return [result_tables.bound_table(entry.name or f"bound {entry.bound}", judgement)]
+    name = entry.name or f"rate of {entry.rate}"
+    local = result_tables.local_slope_table(f"{name}, local slopes", judgement)
+    return [result_tables.rate_table(name, judgement), *([local] if len(local.data) else [])]

@@ -1,0 +1,72 @@
+"""The figures of a study that lists none: one for each claim, or else one for each output."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.roles import is_numeric
+from orchestrator.analysis.scope import Scope
+from orchestrator.errors import InputError
+from orchestrator.spec.reports import (
+    Bound,
+    Comparison,
+    Entry,
+    Plot,
+    Rate,
+    ReportSpec,
+    inequality_sides,
+)
+
+MOST_OUTPUTS = 6
+
+
+def default_plots(scope: Scope, spec: ReportSpec) -> list[Plot]:
+    plots: list[Plot] = []
+    for entry in [*spec.expect, *spec.compare]:
+        with suppress(InputError):  # its verdict or its table says what is wrong
+            plots += [plot for plot in _of_entry(scope.narrow(entry), entry) if plot not in plots]
+    if not plots and scope.done.any():
+        outputs = [name for name in scope.outputs if name != "solver_error"]
+        for name in [name for name in outputs if scope.values(name).notnull().any()][:MOST_OUTPUTS]:
+            plots += _against_main_axis(scope, [name], {})
+    return plots
+
+
+def _of_entry(scope: Scope, entry: Entry) -> Iterator[Plot]:
+    keys = entry.model_dump(include={"select", "where", "best"})
+    if isinstance(entry, Rate):
+        if scope.axis(entry.along):
+            yield Plot.model_validate(keys | {"x": entry.along, "y": entry.rate, "log": "xy"})
+    elif isinstance(entry, Bound | Comparison):
+        keys["pointwise"] = bool(entry.best and not entry.along)
+        if isinstance(entry, Bound):
+            ys = list(inequality_sides(entry.bound))
+        else:
+            ys, keys["hue"] = [entry.output], entry.across
+        yield from _against_main_axis(scope, ys, keys, entry.along)
+
+
+def _against_main_axis(
+    scope: Scope, ys: list[str], keys: dict[str, Any], x: str | None = None
+) -> Iterator[Plot]:
+    """Against n, or else the longest axis of numbers, or else any axis."""
+    over, sizes = scope.roles(None, None).over, scope.marks.sizes
+    taken = [over, scope.axis(keys.get("best")), scope.axis(keys.get("hue"))]
+    free = [str(dim) for dim in sizes if dim not in taken and sizes[dim] > 1]
+    free.sort(key=lambda dim: (dim != "n", not is_numeric(scope.data[dim]), -sizes[dim]))
+    if x := x or next(iter(free), None) or keys.pop("hue", None):
+        values = np.concatenate([_means(scope.values(y), over) for y in ys])
+        log = "x" * _is_wide(scope.parameter(x).values, 15) + "y" * _is_wide(values, 30)
+        yield Plot.model_validate(keys | {"x": x, "y": ys, "log": log or "none"})
+
+
+def _means(values: xr.DataArray, over: str | None) -> Any:
+    means = values.sum(over) / values.count(over) if over else values
+    return means.values[np.isfinite(means.values)]
+
+
+def _is_wide(values: Any, ratio: float) -> bool:
+    return bool(is_numeric(values) and values.size and 0 < values.min() * ratio <= values.max())

@@ -1,0 +1,135 @@
+"""A finished report, and its forms: words, JSON, a page and a folder."""
+
+import json
+import math
+import os
+from collections import Counter
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from orchestrator.analysis.verdicts import Outcome, Verdict
+from orchestrator.reporting.figures import Figure
+from orchestrator.reporting.folder import write_folder
+from orchestrator.reporting.overview import Overview
+from orchestrator.reporting.tables import Table, to_csv
+
+MOST_LINES = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Verdicts in the study's order, and figures and tables by the stems of their files."""
+
+    verdicts: list[Verdict]
+    figures: dict[str, Figure]
+    tables: dict[str, Table]
+    _overview: Overview
+    _omissions: dict[str, list[str]]
+    _comparisons: int
+
+    @property
+    def contradicted(self) -> bool:
+        return any(verdict.verdict == Outcome.CONTRADICTED for verdict in self.verdicts)
+
+    def text(self) -> str:
+        """The verdicts in plain words."""
+        lines = list(self._overview.warnings)
+        for verdicts in self._claims():
+            lines += ["", verdicts[0].claim]
+            for verdict in verdicts[:MOST_LINES]:
+                place = f"{verdict.where}: " if verdict.at else ""
+                lines.append(f"  {verdict.verdict:<14}  {place}{verdict.finding}")
+                lines += [f"{'':18}{note}" for note in verdict.notes]
+            if rest := verdicts[MOST_LINES:]:
+                lines.append(f"  and {len(rest):,} more: {_tally(rest)}")
+        lines += ["", *self._omissions["figures"], *self._omissions["tables"], self._summary()]
+        # A label could otherwise send control codes to the terminal.
+        return "\n".join("".join(filter(str.isprintable, line)) for line in lines).strip()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for strict JSON: a number that is not finite is None."""
+        verdicts = [asdict(verdict) for verdict in self.verdicts]
+        tables = {stem: _described(table) for stem, table in self.tables.items()}
+        for stem in list(tables)[: self._comparisons]:
+            tables[stem]["rows"] = self.tables[stem].data.to_dict("records")
+        content: dict[str, Any] = _strict(
+            {
+                "name": self._overview.name,
+                "contradicted": self.contradicted,
+                "verdicts": [verdict | verdict.pop("numbers") for verdict in verdicts],
+                "figures": {stem: _described(figure) for stem, figure in self.figures.items()},
+                "tables": tables,
+                "omissions": [*self._omissions["figures"], *self._omissions["tables"]],
+            }
+            | asdict(self._overview)
+        )
+        return content
+
+    def write(self, directory: str | os.PathLike[str]) -> Path:
+        """Write the page, the figures and the tables, and return the page's path."""
+        texts = {"report.json": json.dumps(self.to_dict(), indent=1, allow_nan=False)}
+        files: dict[str, bytes] = {}
+        for stem, figure in self.figures.items():
+            files |= {f"figures/{stem}.png": figure.png, f"figures/{stem}.pdf": figure.pdf}
+            texts[f"figures/{stem}.csv"] = to_csv(figure.data)
+        for stem, table in self.tables.items():
+            texts |= {f"tables/{stem}.csv": table.csv(), f"tables/{stem}.tex": table.latex()}
+        texts["index.html"] = self._html("page.html", linked=True)
+        files |= {name: text.encode(errors="replace") for name, text in texts.items()}
+        write_folder(Path(directory), files)
+        return Path(directory) / "index.html"
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_html_(self) -> str:
+        return self._html("report.html", linked=False)
+
+    def _html(self, template: str, linked: bool) -> str:
+        from orchestrator.reporting.page import render_page
+
+        return render_page(
+            template,
+            overview=self._overview,
+            tally=self._summary(),
+            claims=self._claims(),
+            figures=self.figures,
+            tables=self.tables,
+            open_tables=self._comparisons,
+            omissions=self._omissions,
+            linked=linked,
+        )
+
+    def _claims(self) -> list[list[Verdict]]:
+        """Each claim's verdicts. If some must be cut, the contradicted ones come first."""
+        claims = [list(group) for _, group in groupby(self.verdicts, lambda v: v.claim)]
+        for verdicts in claims:
+            if len(verdicts) > MOST_LINES:
+                verdicts.sort(key=lambda verdict: list(Outcome).index(verdict.verdict))
+        return claims
+
+    def _summary(self) -> str:
+        if not self.verdicts:
+            return "No verdicts: the study has no `expect` entries."
+        return f"Verdicts: {_tally(self.verdicts)}."
+
+
+def _tally(verdicts: list[Verdict]) -> str:
+    counts = Counter(verdict.verdict for verdict in verdicts)
+    return ", ".join(f"{counts[o]:,} {o.replace('_', ' ')}" for o in Outcome if counts[o])
+
+
+def _described(item: Figure | Table) -> dict[str, Any]:
+    return {"name": item.name, "caption": item.caption, "notes": item.notes}
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return str(value) if isinstance(value, str) else value

@@ -1,0 +1,137 @@
+"""How complete a cube is, why cells failed, what it cost, and what made it."""
+
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.analysis.caveats import counted, labels_at, spell
+from orchestrator.analysis.scope import INACCURACY, Mark, Scope
+from orchestrator.cube.summary import cause_of
+from orchestrator.spec.grid import assignments
+
+
+@dataclass(frozen=True)
+class Overview:
+    name: str
+    description: str
+    experiment: str
+    cells: dict[str, int]
+    warnings: list[str]
+    failures: list[dict[str, Any]]
+    cost: dict[str, Any]
+    parameters: dict[str, str]
+    runs: list[dict[str, Any]]
+
+
+def read_overview(ds: xr.Dataset, scope: Scope) -> Overview:
+    spec, counts = ds.attrs.get("spec", {}), np.bincount(scope.marks.values.ravel(), minlength=5)
+    cells = {
+        "total": int(counts[Mark.PENDING :].sum()),
+        "done": int(counts[Mark.GOOD :].sum()),
+        "pending": int(counts[Mark.PENDING]),
+        "failed": int(counts[Mark.FAILED]),
+        "inaccurate": int(counts[Mark.INACCURATE]),
+    }
+    ids = _cells(scope, "cell_run", 0)[scope.done.values]
+    runs = [run | {"cells": int(np.sum(ids == run["id"]))} for run in ds.attrs.get("runs", [])]
+    return Overview(
+        name=str(ds.attrs.get("name", "study")),
+        description=(spec.get("description") or "").strip(),
+        experiment=spec.get("experiment", ""),
+        cells=cells,
+        warnings=[*_gaps(cells), *_subset(scope, spec.get("grid", {})), *_mixed_code(runs)],
+        failures=_failures(scope, ds.encoding.get("source", "CUBE")),
+        cost=_cost(scope),
+        parameters=_parameters(scope, spec),
+        runs=runs,
+    )
+
+
+def _cells(scope: Scope, name: str, default: Any) -> Any:
+    return scope.everywhere(scope.data.variables.get(name, default))
+
+
+def _gaps(cells: dict[str, int]) -> list[str]:
+    gaps = []
+    if cells["done"] < cells["total"]:
+        rest = " and ".join(f"{cells[k]:,} {k}" for k in ("pending", "failed") if cells[k])
+        gaps.append(
+            f"This report is partial: {cells['done']:,} of {counted(cells['total'], 'cell')} done "
+            f"({100 * cells['done'] // cells['total']}%), with {rest}."
+        )
+    if cells["inaccurate"]:
+        gaps.append(
+            f"In {counted(cells['inaccurate'], 'cell')} the solver's error is unknown or over "
+            f"{INACCURACY} times tol. They are included, and marked wherever they are used."
+        )
+    return gaps
+
+
+def _subset(scope: Scope, grid: dict[str, Any]) -> list[str]:
+    sizes = {name: np.size(value) for name, value in scope.parameters.items()}
+    cut = [
+        f"{sizes.get(name, 1):,} of the {len(labels):,} labels of {name}"
+        for name, labels in grid.items()
+        if isinstance(labels, list) and sizes.get(name, 1) < len(labels)
+    ]
+    return [f"This report covers part of the study: {', '.join(cut)}."] if cut else []
+
+
+def _mixed_code(runs: list[dict[str, Any]]) -> list[str]:
+    cells: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    for run in runs:
+        for unit, digest in run.get("code", {}).items() if run["cells"] else ():
+            cells[unit][digest] += run["cells"]
+    return [
+        f"These results mix {len(versions)} versions of {unit}: its runs made "
+        f"{' and '.join(f'{count:,}' for count in versions.values())} cells. "
+        "`orchestrator submit --redo FORMULA` recomputes cells."
+        for unit, versions in cells.items()
+        if len(versions) > 1
+    ]
+
+
+def _failures(scope: Scope, cube: str) -> list[dict[str, Any]]:
+    failed = np.flatnonzero(scope.marks.values == Mark.FAILED)
+    errors = _cells(scope, "cell_error", "")[scope.marks.values == Mark.FAILED].tolist()
+    causes: dict[str, dict[str, Any]] = {}
+    for cell, error in zip(failed.tolist(), errors, strict=True):
+        if (cause := cause_of(error)) not in causes:
+            at = _labels(scope, cell)
+            replay = shlex.join(["orchestrator", "replay", cube, *assignments(at)])
+            causes[cause] = {"count": 0, "error": error, "cell": at, "replay": replay}
+        causes[cause]["count"] += 1
+    return sorted(causes.values(), key=lambda failure: -failure["count"])
+
+
+def _labels(scope: Scope, cell: int) -> dict[str, Any]:
+    index = map(int, np.unravel_index(cell, scope.marks.shape))
+    return labels_at(scope.marks, dict(zip(scope.marks.dims, index, strict=True)))
+
+
+def _cost(scope: Scope) -> dict[str, Any]:
+    ran = scope.marks.values >= Mark.FAILED
+    seconds = np.where(ran, _cells(scope, "cell_seconds", np.nan), np.nan)
+    if np.isnan(seconds).all():
+        return {}
+    return {
+        "seconds": float(np.nansum(seconds)),
+        "median_seconds": float(np.nanmedian(seconds)),
+        "slowest_seconds": float(np.nanmax(seconds)),
+        "slowest_cell": _labels(scope, int(np.nanargmax(seconds))),
+    }
+
+
+def _parameters(scope: Scope, spec: dict[str, Any]) -> dict[str, str]:
+    words = {}
+    for name in dict.fromkeys([*map(str, scope.marks.dims), *scope.parameters]):
+        labels = [spell(label) for label in np.ravel(scope.parameters[name]).tolist()]
+        if len(labels) > 10:
+            labels = [*labels[:3], "…", f"{labels[-1]} ({len(labels):,} values)"]
+        words[name] = ", ".join(labels)
+    words |= {name: f"= {formula}" for name, formula in spec.get("derive", {}).items()}
+    return words | ({"where": spec["where"]} if spec.get("where") else {})

@@ -1,0 +1,60 @@
+"""Which axis of the cube goes where in a figure."""
+
+from dataclasses import dataclass
+
+from orchestrator.analysis.roles import Roles, is_numeric
+from orchestrator.analysis.scope import Scope
+from orchestrator.errors import InputError
+from orchestrator.spec.reports import PANEL_PER_Y, Plot
+
+NEAR = "cell_near"
+Y = "cell_y"
+MOST_PANELS = 36
+MOST_COLOURS = 200
+
+
+@dataclass(frozen=True)
+class Placement:
+    """`dims` and `names` give the dimension and the parameter behind hue, row and col.
+
+    Each combination of `pages` gets a figure of its own.
+    """
+
+    x: str
+    roles: Roles
+    dims: dict[str, str]
+    names: dict[str, str]
+    pages: list[str]
+
+
+def place(scope: Scope, plot: Plot) -> Placement:
+    names = {role: name for role in ("hue", "row", "col") if (name := getattr(plot, role))}
+    dims = {role: Y for role, name in names.items() if name == PANEL_PER_Y not in scope.parameters}
+    x = scope.axis(plot.x, (scope.over, plot.best, plot.along, *names.values()))
+    if x is None:
+        raise InputError(f"{plot.x} is fixed here, so there is no curve to draw against it.")
+    roles = scope.roles(plot.best, plot.along, (x, *names.values()))
+    taken = [x, roles.over, roles.best, roles.along]
+    for role in [role for role in names if role not in dims]:
+        if dim := scope.axis(names[role], (*taken, *dims.values())):
+            dims[role] = dim
+    if plot.near and roles.best:
+        dims["hue"], names["hue"] = NEAR, roles.best
+
+    sizes = {str(dim): size for dim, size in scope.marks.sizes.items()}
+    free = [dim for dim in sizes if dim not in (*taken, *dims.values())]
+    several = [dim for dim in free if sizes[dim] > 1]
+    several.sort(key=lambda dim: (sizes[dim] <= 4, is_numeric(scope.data[dim]), -sizes[dim]))
+    one_y = len(plot.y) == 1 or Y in dims.values()
+    for dim in several:
+        fits = {"hue": one_y or sizes[dim] > 6, "col": sizes[dim] <= 6, "row": sizes[dim] <= 4}
+        if vacant := next((role for role in fits if fits[role] and role not in dims), None):
+            dims[vacant] = names[vacant] = dim
+
+    count = {role: sizes.get(dims.get(role, ""), 1) for role in ("hue", "row", "col")}
+    if count["row"] * count["col"] > MOST_PANELS or count["hue"] > MOST_COLOURS:
+        raise InputError(
+            f"A figure has at most {MOST_PANELS} panels and {MOST_COLOURS} colours. "
+            "Keep fewer labels, with `select` or `where`."
+        )
+    return Placement(x, roles, dims, names, [dim for dim in free if dim not in dims.values()])

@@ -1,0 +1,57 @@
+"""Log axes with a few round, readable ticks, however narrow or wide their range."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullFormatter
+
+from orchestrator.reporting.lettering import number
+
+MOST_TICKS = 6
+
+
+class RoundLocator(Locator):
+    def __call__(self) -> Sequence[float]:
+        assert self.axis is not None
+        return self.tick_values(*sorted(self.axis.get_view_interval()))
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        low, high = math.floor(math.log10(vmin)), math.ceil(math.log10(vmax))
+        if vmax / vmin < 6:
+            options = [MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)]
+        else:
+            decades = 10.0 ** np.arange(low, min(high, 307) + 1)
+            options = [np.outer(decades, steps).ravel() for steps in ([1, 2, 5], [1, 3], [1])]
+        inside = [[float(tick) for tick in ticks if vmin <= tick <= vmax] for ticks in options]
+        ticks = next((ticks for ticks in inside if len(ticks) <= MOST_TICKS), inside[-1])
+        if len(inside[-1]) >= 3:
+            ticks = inside[-1]
+        return ticks[:: max(1, math.ceil(len(ticks) / MOST_TICKS))]
+
+    def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
+        return (v0, v1) if 0 < v0 < v1 else (v1 / 2, v1 * 2) if v1 > 0 else (1, 10)
+
+
+class RoundFormatter(Formatter):
+    """Decimals while they are short, and powers of ten for the whole axis otherwise."""
+
+    def __call__(self, x: float, pos: Any = None) -> str:
+        return number(x)
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        decades = all(math.isclose(math.log10(v), round(math.log10(v))) for v in values)
+        least, most = (1e-2, 1e4) if decades else (1e-4, 1e5)
+        scientific = not all(0.999 * least <= value < most for value in values)
+        return [number(value, scientific) for value in values]
+
+
+def use_log_ticks(axis: Axis) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(RoundLocator())
+    axis.set_major_formatter(RoundFormatter())
+    minor = np.array(LogLocator(subs=range(1, 10), numticks=99).tick_values(low, high))
+    axis.set_ticks(minor[(low <= minor) & (minor <= high) & (high / low < 1e5)], minor=True)
+    axis.set_minor_formatter(NullFormatter())
