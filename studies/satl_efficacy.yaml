@@ -5,7 +5,7 @@ description: >
 experiment: transfer
 grid:
   estimator: [target_only, satl, guarded]
-  offset_scale: [1, 0.2]
+  offset_scale: [0.2, 1]
   amplitude: [0.5, 1, 2]
   h: [0, 0.5, 1, 2, 3, 5]
   n: 50

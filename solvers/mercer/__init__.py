@@ -13,7 +13,8 @@ fits again, adds functions if they disagree, and warns if they still do.
 Limits, each refused or shown in `error`:
 
 - The length scale must be at least a tenth of the data's range in every column.
-- M must be at most 10,000. At ℓ = range/5 and log λ = −30 it is 30, 600 and 8,000 in d = 1, 2, 3.
+- M must be at most 10,000. At ℓ = range/5 and log λ = −30 it is 30 in d = 1 and 650 in d = 2.
+  In d = 3 it is already 6,800 at log λ = −15, so there the method suits wider kernels only.
 - Near interpolation (M above n, or wide gaps in the data) the true fit is huge and digits are lost.
 """
 

@@ -73,4 +73,6 @@ def check_kernel(matern: bool, kernel: Any, d: int, order: float, solver: str) -
 
 def cell_bytes(n: int, d: int, solver: str, rank: int | None, memory: int) -> float:
     solving = peak_bytes(n, d, lams=_TYPICAL_LAMS, method=solver, rank=rank, memory=memory)
+    if solver == "mercer" and d > 1:  # its size follows λ, not n
+        solving = memory
     return solving + 8 * n * (3 * d + 12) + _PATH_BYTES[d]
