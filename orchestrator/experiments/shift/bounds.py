@@ -12,14 +12,12 @@ Every term is positive and no weight is inverted, so tiny γ, λ and weights los
 """
 
 import numpy as np
-from scipy.linalg import qr
 
-from orchestrator.experiments.shift.orthogonal import inverse_factor, times_upper
 from orchestrator.experiments.shift.profiles import Linearization
+from orchestrator.experiments.shift.resolvents import resolvents, row_norms
 from solvers.arrays import FloatArray
 
 BOUNDS = ("variance_bound", "variance_bound_sharp", "bias_intrinsic", "bias_reweighting")
-HEAVY = 0.99  # past this leverage, 1 − leverage has too few digits to be found by subtraction
 
 
 def bounds(
@@ -37,83 +35,18 @@ def bounds(
     U = np.empty((n, d + 1))
     np.multiply(X, np.sqrt(linear.beta / d), out=U[:, :d])
     U[:, d] = np.sqrt(linear.a)
-    intrinsic = ratio @ (_row_norms(U) + linear.gamma) / n
+    intrinsic = ratio @ (row_norms(U) + linear.gamma) / n
     scale = 8 * noise**2 * sigma_q.max() * linear.beta / d
     constant = 8 * noise**2 * linear.g0**2 / linear.a if linear.a else 0.0
 
-    rows = []
+    resolvent, rows = resolvents(U), []
     for ridge in ridges:
         s2 = weights / (linear.gamma * weights + ridge)
         rho = ridge / (linear.gamma * weights + ridge)
-        N = _LowRankResolvent(U, s2)
+        N = resolvent(s2)
         signal = N.sums(s2**2, columns=d)[0]
         penalty = N.sums(rho * s2, columns=d)[1]
         p, f = N.sums(ratio * rho**2, columns=d + 1)
         sharp = scale * signal + constant * np.sum((s2 * N.last_column) ** 2)
         rows.append((scale * (signal + penalty), sharp, intrinsic, 4 * (p + linear.gamma * f) / n))
     return dict(zip(BOUNDS, np.transpose(rows), strict=True))
-
-
-class _LowRankResolvent:
-    """N = I − VVᵀS² by Woodbury's identity, with V = UR⁻¹ and RᵀR = I + UᵀS²U.
-
-    R is triangular, so dropping U's last column drops only V's. Sums over most rows come from
-    small Gram matrices. The heavy rows, about d at most, are written out in full.
-    """
-
-    def __init__(self, U: FloatArray, s2: FloatArray) -> None:
-        self.s2 = s2
-        self.V, self.inverse = _whiten(U, np.sqrt(s2))
-        self.last_column = self.V[:, -1] * self.inverse[-1, -1]  # of NU
-        self.heavy = s2 * _row_norms(self.V) > HEAVY
-        self.inverse_gram = self.inverse.T @ self.inverse
-        self.spread = self._light_gram(s2**2)
-
-    def sums(self, a: FloatArray, columns: int) -> tuple[float, float]:
-        """Σ aᵢpᵢ and Σ aᵢfᵢ, with U cut to its first `columns`."""
-        gram = self.spread if np.array_equal(a, self.s2**2) else self._light_gram(a)
-        block = np.s_[:columns, :columns]
-        V, light = self.V[:, :columns], ~self.heavy
-        p = np.einsum("ij,ij", gram[block], self.inverse_gram[block])
-        f = np.einsum("ij,ij", gram[block], self.spread[block])
-        f += (a * (1 - 2 * self.s2 * _row_norms(V)))[light].sum()
-        if not self.heavy.any():
-            return p, f
-
-        s2, s = self.s2[self.heavy], np.sqrt(self.s2)
-        cross = V[self.heavy] @ V.T
-        f += s2**2 @ cross[:, light] ** 2 @ a[light]
-        Y = s[self.heavy, None] * V[self.heavy] @ self.inverse[block].T
-        P = -cross * s[self.heavy, None] * s  # the heavy rows of P = SNS⁻¹
-        P[np.arange(len(P)), self.heavy] += 1
-        P[:, self.heavy] = Y @ Y.T + P @ P.T  # P = YYᵀ + P² restores what the subtraction lost
-        share = a[self.heavy] / s2
-        return p + share @ _row_norms(Y), f + share @ P**2 @ self.s2
-
-    def _light_gram(self, a: FloatArray) -> FloatArray:
-        scaled = self.V * np.sqrt(np.where(self.heavy, 0, a))[:, None]
-        return scaled.T @ scaled
-
-
-def _whiten(U: FloatArray, s: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """UR⁻¹ and R⁻¹, where R is the triangular factor of SU stacked on the identity."""
-    Z = U * s[:, None]
-    identity = np.eye(U.shape[1])
-    inverse = inverse_factor(Z.T @ Z + identity)
-    if inverse is not None:
-        return times_upper(U, inverse), inverse
-    # Householder's method keeps small rows accurate only if they come after the large ones.
-    stacked = np.vstack([Z, identity])
-    order = np.argsort(-_row_norms(stacked))
-    Q = qr(stacked[order], mode="economic", overwrite_a=True)[0][np.argsort(order)]
-    inverse = np.triu(Q[len(U) :])
-    V = times_upper(U, inverse)
-    large = _row_norms(Z) > 1
-    V[large] = Q[: len(U)][large] / s[large, None]
-    return V, inverse
-
-
-def _row_norms(A: FloatArray) -> FloatArray:
-    """Squared."""
-    norms: FloatArray = np.einsum("ij,ij->i", A, A)
-    return norms

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from orchestrator.experiments.shift.orthogonal import orthogonal_factor
+from orchestrator.experiments.shift.factors import orthogonal_factor
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
 

@@ -4,7 +4,7 @@ from orchestrator.errors import InputError
 from orchestrator.experiments.interface import PlugIn
 from orchestrator.experiments.shift.dense import dense_memory
 from orchestrator.experiments.shift.profiles import check_kernel, profile_of
-from orchestrator.experiments.shift.smoothing import Solving, smoother_memory
+from orchestrator.experiments.shift.smoothing import SMOOTHERS_AT_ONCE, Solving, smoother_memory
 from solvers.auto import peak_bytes
 
 PLUG_IN_DRAWS = 8
@@ -35,14 +35,16 @@ def cell_memory(
     has_bounds = kernel in ("polynomial", "exponential") or profile_of(kernel) is not None
     bounding = 8 * BOUND_COPIES * (n + d) * (d + 1) if has_bounds else 0
 
+    solving = Solving(solver, rank, tol, memory)
     if callable(estimator):
         fitting = min(memory, dense_memory(n, n_test))  # a guess: what a kernel method would need
-    elif noise_draws is None and Solving(solver, rank, tol, memory).is_dense(n, n_test):
+    elif noise_draws is None and solving.is_dense(n, n_test):
         fitting = dense_memory(n, n_test)
     else:
         columns = n + 2 if noise_draws is None else noise_draws + 1
-        fitting = peak_bytes(n, d, k=columns, method=solver, rank=rank, memory=memory)
-        fitting += 8 * 2 * columns * (n + n_test)
+        lams = solving.smoothers_at_once(n, n_test) if noise_draws is None else SMOOTHERS_AT_ONCE
+        fitting = peak_bytes(n, d, k=columns, lams=lams, method=solver, rank=rank, memory=memory)
+        fitting += 8 * columns * (2 * n + (lams + 1) * n_test)
     return data + max(drawing, bounding, fitting)
 
 

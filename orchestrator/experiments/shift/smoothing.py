@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 import solvers
-from orchestrator.experiments.shift.dense import LARGEST, DenseSmoother, Smoothed, dense_memory
+from orchestrator.experiments.shift.dense import DenseSmoother, Smoothed, dense_memory
 from orchestrator.experiments.shift.sample import Sample
 from solvers.arrays import FloatArray, spans
 
+SMOOTHERS_AT_ONCE = 4  # so that a cell's memory does not grow with the number of λ
 LARGEST_LOG_LAM = 150.0  # the largest log λ that is handed to a solver
 
 
@@ -27,7 +28,10 @@ class Solving:
 
     def is_dense(self, n: int, n_test: int) -> bool:
         exact = self.method in ("auto", "direct") and self.rank is None and self.client is None
-        return exact and n <= LARGEST and dense_memory(n, n_test) <= self.memory
+        return exact and dense_memory(n, n_test) <= self.memory
+
+    def smoothers_at_once(self, n: int, n_test: int) -> int:
+        return min(max(self.memory // smoother_memory(n, n_test), 1), SMOOTHERS_AT_ONCE)
 
 
 def smoother_memory(n: int, n_test: int) -> int:
@@ -46,7 +50,7 @@ def smooth_exactly(
 
     # S is the fit to the columns of the identity.
     left = [index for index in range(len(lam)) if index not in results]
-    for some in spans(len(left), max(1, solving.memory // smoother_memory(n, n_test))):
+    for some in spans(len(left), solving.smoothers_at_once(n, n_test)):
         predictions, errors = smooth(sample, np.hstack([Y, np.eye(n)]), lam[left[some]], solving)
         for index, fitted, error in zip(left[some], predictions, errors, strict=True):
             SY, S = np.hsplit(fitted, [Y.shape[1]])
