@@ -12,7 +12,8 @@ from orchestrator.analysis.resampling import student
 from orchestrator.analysis.roles import Fields, is_numeric
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict
-from orchestrator.spec.reports import Bound, inequality_sides
+from orchestrator.spec.report_values import inequality_sides
+from orchestrator.spec.reports import Bound
 
 ROUNDING = 1e-12
 
@@ -65,7 +66,7 @@ def _point_outcomes(fields: Fields, waiting: Any, undefined: Any) -> Any:
     with np.errstate(invalid="ignore"):
         slack = np.where(np.isinf(excess), 0, ROUNDING * np.maximum(np.abs(small), np.abs(large)))
         # Any one point can refute the bound, so each must clear a bar that allows for them all.
-        half = (high - excess) * student(count, max(1, np.count_nonzero(count))) / student(count)
+        half = (high - excess) * student(count, max(1, int(np.sum(count > 0)))) / student(count)
         cases = [
             ((high <= slack) | (excess == -np.inf), Outcome.SUPPORTED),
             ((excess - half > slack) | (excess == np.inf), Outcome.CONTRADICTED),

@@ -8,7 +8,7 @@ import numpy as np
 from orchestrator.analysis import caveats
 from orchestrator.analysis.caveats import counted, pick, spell
 from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
-from orchestrator.analysis.roles import WINDOW, Fields, Roles, is_numeric
+from orchestrator.analysis.roles import WINDOW, Fields, Roles, broadcast, is_numeric
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict, decimals
 from orchestrator.errors import InputError
@@ -61,7 +61,7 @@ def _exponents(scope: Scope, rate: Rate, roles: Roles, fields: Fields) -> Any:
         if (abs(exponent - first) > ROUNDING).any():
             raise InputError(f"The exponent changes with {dim}, so no one slope can match it.")
         exponent = first
-    return exponent.set_dims(dict(fields["slope"].sizes)).values.astype(float)
+    return broadcast(exponent, fields["slope"].sizes).astype(float)
 
 
 def _numbers(fields: Fields, position: caveats.Position) -> dict[str, Any]:

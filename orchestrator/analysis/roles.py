@@ -1,7 +1,7 @@
 """The roles that axes play in a statistic, and the passage from xarray to arrays and back."""
 
 import math
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,7 +60,7 @@ class Roles:
         order = {dim: like.sizes[dim] for dim in [*outer, *inner] if dim is not None}
         shape = [1 if dim is None else like.sizes[dim] for dim in inner]
         stacked = [
-            np.asarray(array.variable.set_dims(order), dtype=float).reshape(-1, *shape)
+            broadcast(array, order).astype(float, copy=False).reshape(-1, *shape)
             for array in arrays
         ]
         step = math.ceil(BATCH_VALUES / (shape[1] * RESAMPLES))
@@ -81,7 +81,11 @@ class Roles:
     def chosen(self, choice: Choice) -> dict[str, Array]:
         if self.best is None:
             return {}
-        return {"index": choice.index, "at_edge": choice.at_edge, "tuned": choice.points.any(-1)}
+        return {
+            "index": choice.index,
+            "at_edge": choice.at_edge,
+            "tuned": np.asarray(choice.points.any(-1)),
+        }
 
     def ordered(self, values: xr.DataArray) -> xr.DataArray:
         """Candidates in order, for their edges; replicates too, for repeatable resamples."""
@@ -105,6 +109,12 @@ class Roles:
 
 def coords_on(data: xr.DataArray, dims: Collection[Hashable]) -> dict[Hashable, xr.Variable]:
     return {name: c for name, c in data.coords.variables.items() if set(c.dims) <= set(dims)}
+
+
+def broadcast(values: Any, sizes: Mapping[Any, int]) -> Array:
+    """A scalar or a labelled array as a plain array with these dimensions, in this order."""
+    variable: Any = xr.DataArray(values).variable
+    return np.asarray(variable.set_dims(dict(sizes)))
 
 
 def is_numeric(values: Any) -> bool:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.roles import Roles, free_axis, is_numeric, parameter
+from orchestrator.analysis.roles import Roles, broadcast, free_axis, is_numeric, parameter
 from orchestrator.errors import InputError, suggest
 from orchestrator.experiments.solving import TOL
 from orchestrator.formulas import CONSTANTS, Formula
@@ -87,7 +87,7 @@ class Scope:
         keep = (self.marks.variable != Mark.UNASKED) & self.selected(entry).variable
         if not keep.any():
             raise InputError(f"The study has no cell where {entry.conditions or 'it can run'}.")
-        positions = {}
+        positions: dict[Any, Any] = {}
         for dim in keep.dims:
             used = np.flatnonzero(keep.any([other for other in keep.dims if other != dim]))
             if dim in entry.select and not is_numeric(self.data[dim]):
@@ -137,16 +137,15 @@ class Scope:
         return self.marks.copy(data=np.where(lacking, np.int8(Mark.NO_VALUE), self.marks.values))
 
     def everywhere(self, values: Any) -> Any:
-        return xr.DataArray(values).variable.set_dims(dict(self.marks.sizes)).values
+        return broadcast(values, self.marks.sizes)
 
     def _marks(self, where: str | None) -> xr.DataArray:
         ds = self.data
-        marks = xr.DataArray(np.zeros(tuple(ds.sizes.values()), np.int8), ds.coords, list(ds.sizes))
-        everywhere = replace(self, marks=marks).everywhere
+        everywhere = partial(broadcast, sizes=ds.sizes)
         if "status" in ds:
             status = everywhere(ds["status"].variable)
         else:
-            status = np.any([everywhere(ds[name].notnull()) for name in self.outputs], axis=0)
+            status = everywhere(ds[self.outputs].notnull().to_dataarray().any("variable"))
         asked = ~np.isnan(status)
         if where and Formula(where).names <= {*self.parameters, *CONSTANTS}:
             asked = asked & everywhere(Formula(where).holds(self.parameters))
@@ -154,7 +153,7 @@ class Scope:
             asked = asked & (status != SKIPPED)
         accurate: Any = np.True_
         if "solver_error" in ds:
-            tol = self.parameters.get("tol")
+            tol: Any = self.parameters.get("tol")
             limit = INACCURACY * (tol if is_numeric(np.asarray(tol)) else TOL)
             accurate = everywhere(ds["solver_error"].variable <= limit)
         cases: Mapping[Mark, Any] = {
@@ -163,8 +162,8 @@ class Scope:
             Mark.PENDING: status != DONE,
             Mark.INACCURATE: ~accurate,
         }
-        marks[...] = np.select(list(cases.values()), list(cases), Mark.GOOD)
-        return marks
+        marks = np.select(list(cases.values()), list(cases), Mark.GOOD).astype(np.int8)
+        return xr.DataArray(marks, ds.coords, list(ds.sizes))
 
 
 def _positions(axis: xr.DataArray, wanted: Any) -> Any:

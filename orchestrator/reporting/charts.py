@@ -110,7 +110,7 @@ class Composer:
         facets = [names[role] for role in ("row", "col") if dims.get(role, Y) != Y]
         panel = Panel(", ".join(self._setting(name, position) for name in facets), self._ylabel(ys))
         hues = self._positions("hue")
-        firsts = []
+        firsts: list[tuple[Position, Curve]] = []
         for shade, hue in enumerate(hues):
             at = {**position, **hue}
             curves = {text: self._curve(text, ys, at, shade, len(hues)) for text in ys}

@@ -10,6 +10,7 @@ import xarray as xr
 from orchestrator.analysis.roles import is_numeric
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
+from orchestrator.spec.report_values import inequality_sides
 from orchestrator.spec.reports import (
     Bound,
     Comparison,
@@ -17,7 +18,6 @@ from orchestrator.spec.reports import (
     Plot,
     Rate,
     ReportSpec,
-    inequality_sides,
 )
 
 MOST_OUTPUTS = 6

@@ -93,7 +93,7 @@ def read_style(path: Path | None) -> Mapping[str, Any]:
         raise InputError(f"{path} is not a usable matplotlib style: {error}") from None
     if not style:
         raise InputError(f"{path} sets no matplotlib option. Write lines such as `font.size: 10`.")
-    return dict(style)
+    return {str(key): value for key, value in style.items()}
 
 
 def make_figures(

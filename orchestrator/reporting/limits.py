@@ -41,7 +41,7 @@ def shared(limits: Sequence[Limits], plot: Plot) -> Limits | None:
 
 
 def _scaled(arrays: Sequence[Array], log: bool) -> Array:
-    values = np.concatenate([[], *arrays])
+    values: Array = np.concatenate([[], *arrays])
     values = values[np.isfinite(values)]
     return np.log10(values[values > 0]) if log else values
 

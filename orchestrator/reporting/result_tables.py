@@ -11,7 +11,7 @@ from orchestrator.analysis import caveats
 from orchestrator.analysis.caveats import spell
 from orchestrator.analysis.pairs import find_baseline, pair_fields
 from orchestrator.analysis.resampling import mean_and_count, standard_error
-from orchestrator.analysis.roles import WINDOW, Fields
+from orchestrator.analysis.roles import WINDOW, Fields, broadcast
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.verdicts import Judgement
 from orchestrator.errors import InputError
@@ -141,7 +141,7 @@ def _frame(fields: Fields, keep: xr.DataArray) -> tuple[pd.DataFrame, Columns]:
     """A row wherever `keep` is true, and the columns that say which combination each row is."""
 
     def column(variable: xr.Variable) -> Any:
-        return variable.set_dims(dict(keep.sizes)).values[keep.values]
+        return broadcast(variable, keep.sizes)[keep.values]
 
     names = [name for name in dict.fromkeys([*keep.dims, *keep.coords]) if name != WINDOW]
     keys = {f"{n}_" if n in fields else str(n): column(keep[n].variable) for n in names}

@@ -91,7 +91,7 @@ def _statistic(
         return {"value": fit["slope"]} | {n: fit[n] for n in ("se", "low", "high", *common)}
     fit = rate_fields(values, x, roles, LOCAL_SLOPES)
     local = {name: fit[f"local_{name}"] for name in ("se", "low", "high")}
-    middle = np.abs(fit["local_from"] * fit["local_to"]) ** 0.5
+    middle = abs(fit["local_from"] * fit["local_to"]) ** 0.5
     return {"x": middle, "value": fit["local_slope"], **local} | {n: fit[n] for n in common}
 
 

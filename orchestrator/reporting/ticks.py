@@ -20,6 +20,7 @@ class RoundLocator(Locator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         low, high = math.floor(math.log10(vmin)), math.ceil(math.log10(vmax))
+        options: list[Any]
         if vmax / vmin < 6:
             options = [MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)]
         else:

@@ -19,56 +19,27 @@ An axis that an entry does not mention is never averaged away: each of its label
 verdict, table row, curve, panel or figure.
 """
 
-import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from orchestrator.errors import EntryError, suggest
-from orchestrator.formulas import CONSTANTS, GREEK, Formula
+from orchestrator.formulas import CONSTANTS, Formula
+from orchestrator.spec.report_values import (
+    Expression,
+    Finite,
+    Key,
+    Labels,
+    Name,
+    Text,
+    inequality_sides,
+    is_misspelt,
+    listed,
+)
 
 MAX_ENTRIES = 100
 PANEL_PER_Y = "y"
-
-
-def _name(value: Any) -> Any:
-    return GREEK.get(value, value) if isinstance(value, str) else value
-
-
-def _text(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value
-
-
-def _formula(value: Any) -> str:
-    if not isinstance(text := _text(value), str):
-        raise ValueError("should be a name, a number or a formula, such as 2 * n.")
-    return str(_name(Formula(text).text.strip()))
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _labels(value: Any) -> Any:
-    labels = _listed(value)
-    if not labels or not all(isinstance(label, str | int | float) for label in labels):
-        raise ValueError("should be a label, or a list of labels.")
-    return labels
-
-
-Name = Annotated[str, BeforeValidator(_name)]
-Text = Annotated[str, BeforeValidator(_text), Field(max_length=2000)]
-Expression = Annotated[str, BeforeValidator(_formula)]
-Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class _Keys(BaseModel):
@@ -94,7 +65,7 @@ class Entry(_Keys):
     """
 
     name: Text | None = None
-    select: dict[Name, Annotated[tuple[Any, ...], BeforeValidator(_labels)]] = {}
+    select: dict[Name, Labels] = {}
     where: Expression | None = None
     best: Name | None = None
 
@@ -109,7 +80,7 @@ class Entry(_Keys):
 
     def formulas(self, keys: Sequence[str]) -> Iterator[tuple[str, Formula]]:
         for key in keys:
-            for text in _listed(getattr(self, key)):
+            for text in listed(getattr(self, key)):
                 if text is not None:
                     yield key, Formula(text)
 
@@ -202,7 +173,7 @@ class Plot(Entry):
     """
 
     x: Expression
-    y: Annotated[tuple[Expression, ...], BeforeValidator(_listed), Field(min_length=1)]
+    y: Annotated[tuple[Expression, ...], BeforeValidator(listed), Field(min_length=1)]
     hue: Name | None = None
     row: Name | None = None
     col: Name | None = None
@@ -230,7 +201,7 @@ class Plot(Entry):
     def _scale_all_others(cls, given: Any) -> Any:
         if not isinstance(given, dict) or not isinstance(target := given.get("scale_to"), str):
             return given
-        others = [y for y in _listed(given.get("y")) if isinstance(y, str) and y != target]
+        others = [y for y in listed(given.get("y")) if isinstance(y, str) and y != target]
         return given | {"scale_to": dict.fromkeys(others, target)}
 
     @model_validator(mode="after")
@@ -278,7 +249,7 @@ Expectation = Annotated[Rate | Bound, BeforeValidator(_expectation)]
 
 class ReportSpec(_Keys):
     over: Name | None = "seed"
-    labels: dict[Annotated[Name, BeforeValidator(_text)], Text] = {}
+    labels: dict[Key, Text] = {}
     expect: Annotated[tuple[Expectation, ...], Field(max_length=MAX_ENTRIES)] = ()
     compare: Annotated[tuple[Comparison, ...], Field(max_length=MAX_ENTRIES)] = ()
     figures: Annotated[tuple[Plot, ...], Field(max_length=MAX_ENTRIES)] = ()
@@ -306,16 +277,6 @@ class ReportSpec(_Keys):
                     raise EntryError((section, index, *path), message)
 
 
-def inequality_sides(text: str) -> tuple[str, str]:
-    """The smaller and the larger side of `a <= b` or `b >= a`."""
-    match Formula(text).tree:
-        case ast.Compare(left, [ast.Lt() | ast.LtE()], [right]):
-            return ast.unparse(left), ast.unparse(right)
-        case ast.Compare(left, [ast.Gt() | ast.GtE()], [right]):
-            return ast.unparse(right), ast.unparse(left)
-    raise ValueError("should be one inequality, such as variance <= variance_bound.")
-
-
 def _faults(
     entry: Entry,
     axes: Mapping[str, Sequence[Any]],
@@ -332,26 +293,14 @@ def _faults(
     for key, formula in entry.formulas(entry.of_outputs if outputs is not None else ()):
         for name in sorted(formula.names - {*parameters, *CONSTANTS, *(outputs or ())}):
             yield (key,), f"uses {name}, which is not an output. {suggest(name, outputs or ())}"
-    chosen = {("select", name): (name, labels) for name, labels in entry.select.items()}
+    chosen: list[tuple[tuple[str, ...], str, Sequence[Any]]]
+    chosen = [(("select", name), name, labels) for name, labels in entry.select.items()]
     if isinstance(entry, Comparison) and entry.baseline is not None:
-        chosen["baseline",] = entry.across, (entry.baseline,)
-    for path, (name, labels) in chosen.items():
+        chosen.append((("baseline",), entry.across, [entry.baseline]))
+    for path, name, labels in chosen:
         if name not in parameters:
             yield path, f"is not a parameter. {suggest(name, parameters)}"
         for label in labels:
-            if name in axes and _is_misspelt(label, list(axes[name])):
+            if name in axes and is_misspelt(label, list(axes[name])):
                 hint = suggest(str(label), map(str, list(axes[name])[:20]))
                 yield path, f"has {label}, which is not a label of {name}. {hint}"
-
-
-def _is_misspelt(label: Any, labels: list[Any]) -> bool:
-    """A label that is merely absent is no mistake, since `--set` may have left it out."""
-    if label in labels or not labels:
-        return False
-    if isinstance(label, str) != isinstance(labels[0], str):
-        return True
-    word = str(label).lower()
-    return word.replace("_", "").isalpha() and any(
-        sorted(word) == sorted(other.lower()) or SequenceMatcher(None, word, other).ratio() >= 0.85
-        for other in map(str, labels)
-    )

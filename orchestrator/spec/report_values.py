@@ -1,0 +1,65 @@
+"""The kinds of value that the entries of a report hold."""
+
+import ast
+from difflib import SequenceMatcher
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from orchestrator.formulas import GREEK, Formula
+
+
+def _name(value: Any) -> Any:
+    return GREEK.get(value, value) if isinstance(value, str) else value
+
+
+def _text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _formula(value: Any) -> str:
+    if not isinstance(text := _text(value), str):
+        raise ValueError("should be a name, a number or a formula, such as 2 * n.")
+    return str(_name(Formula(text).text.strip()))
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _labels(value: Any) -> Any:
+    labels = listed(value)
+    if not labels or not all(isinstance(label, str | int | float) for label in labels):
+        raise ValueError("should be a label, or a list of labels.")
+    return labels
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+Text = Annotated[str, BeforeValidator(_text), Field(max_length=2000)]
+Expression = Annotated[str, BeforeValidator(_formula)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+Labels = Annotated[tuple[Any, ...], BeforeValidator(_labels)]
+Key = Annotated[Name, BeforeValidator(_text)]
+
+
+def inequality_sides(text: str) -> tuple[str, str]:
+    """The smaller and the larger side of `a <= b` or `b >= a`."""
+    match Formula(text).tree:
+        case ast.Compare(left, [ast.Lt() | ast.LtE()], [right]):
+            return ast.unparse(left), ast.unparse(right)
+        case ast.Compare(left, [ast.Gt() | ast.GtE()], [right]):
+            return ast.unparse(right), ast.unparse(left)
+    raise ValueError("should be one inequality, such as variance <= variance_bound.")
+
+
+def is_misspelt(label: Any, labels: list[Any]) -> bool:
+    """A label that is merely absent is no mistake, since `--set` may have left it out."""
+    if label in labels or not labels:
+        return False
+    if isinstance(label, str) != isinstance(labels[0], str):
+        return True
+    word = str(label).lower()
+    return word.replace("_", "").isalpha() and any(
+        sorted(word) == sorted(other.lower()) or SequenceMatcher(None, word, other).ratio() >= 0.85
+        for other in map(str, labels)
+    )
