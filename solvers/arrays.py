@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 FloatArray = NDArray[np.float64]
 RealArray = NDArray[Any]  # as the user gave it: any real dtype, perhaps memory-mapped
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 EPS = float(np.finfo(np.float64).eps)
 

@@ -3,12 +3,12 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from solvers import blockwise, direct, mercer, nystrom
-from solvers.arrays import EPS, FloatArray
+from solvers.arrays import EPS, FloatArray, Indices
 from solvers.fit import Part
 from solvers.method import Method, Unsuitable
 from solvers.problem import MEMORY, Problem, Sizes
@@ -25,8 +25,6 @@ METHODS = {
 }
 
 _QUICK = 3e-3  # nominal seconds; looking for anything quicker would take longer
-
-Lams = NDArray[np.intp]
 
 
 def run(problem: Problem, name: str) -> tuple[list[Part], FloatArray]:
@@ -116,25 +114,26 @@ def _fall_back(problem: Problem, parts: list[Part], error: FloatArray) -> FloatA
 
 def _offers(
     problem: Problem, methods: list[Method], error: FloatArray
-) -> Iterator[tuple[float, Method, Lams]]:
+) -> Iterator[tuple[float, Method, Indices]]:
     """For each method that might do better on some λ: its time, and those λ."""
     missed = np.flatnonzero(error > problem.tol)
     missed = missed[np.argsort(problem.log_lam[missed])]
+    rounding = EPS * problem.mean_weight * math.sqrt(problem.n)  # over nλ, a solve on K's error
+    improvable = 100 * rounding < np.minimum(error, 1) * problem.shifts
     for method in methods:
-        lams = missed
         if method.below_rounding:  # it may be the smallest λ alone that are too much for it
             lams = missed[_first_feasible(problem, method, missed) :]
-        elif method is not direct.METHOD:  # which can succeed at any λ if K is well conditioned
-            rounding = EPS * problem.mean_weight * math.sqrt(problem.n)
-            spent = direct.METHOD not in methods
-            lams = missed[
-                (100 * rounding < np.minimum(error, 1) * problem.shifts)[missed] & ~np.bool_(spent)
-            ]
+        elif method is direct.METHOD:  # it succeeds at any λ if K is well conditioned
+            lams = missed
+        elif direct.METHOD in methods:
+            lams = missed[improvable[missed]]
+        else:  # these approach what `direct` has already found
+            continue
         if len(lams) and (seconds := _seconds(problem.only(lams), method)) < math.inf:
             yield seconds, method, lams
 
 
-def _first_feasible(problem: Problem, method: Method, lams: Lams) -> int:
+def _first_feasible(problem: Problem, method: Method, lams: Indices) -> int:
     def feasible(first: int) -> bool:
         return _seconds(problem.only(lams[first:]), method) < math.inf
 
@@ -152,15 +151,7 @@ def _seconds(problem: Problem, method: Method) -> float:
 
 def _remedies(problem: Problem) -> str:
     remedies = []
-    plain = Problem(
-        problem.kernel,
-        problem.X,
-        problem.y,
-        problem.weights,
-        problem.log_lam,
-        problem.tol,
-        memory=problem.memory,
-    )
+    plain = replace(problem, rank=None, centers=None)
     for method in METHODS.values():
         try:
             seconds, needed = method.cost(plain)

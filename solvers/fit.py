@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, floats, points, spans
+from solvers.arrays import FloatArray, Indices, Mask, floats, points, spans
 from solvers.kernels.base import TILE, Kernel
 from solvers.method import Predictor
 from solvers.threads import each
@@ -47,12 +47,12 @@ class Expansion:
 
 
 class Part(NamedTuple):
-    """One method's answer for the λ at positions `lams`. A later part overrides an earlier one."""
+    """One method's answer for the λ at positions `lams`."""
 
     method: str
     predictor: Predictor
-    lams: NDArray[np.intp]
-    kept: NDArray[np.bool_]  # which of them were the best answer so far
+    lams: Indices
+    kept: Mask  # which of them no other method did better
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +85,8 @@ class Fit:
     def predict(self, T: ArrayLike) -> FloatArray:
         """The values at T, of shape (len(T)[, k][, len(log_lam)])."""
         T = points("T", T, self._d)
-        if len(self._parts) == 1 and self._parts[0].kept.size == np.size(self.log_lam):
-            if 0 < len(T) <= _ROWS_AT_ONCE:
-                return self._shaped(self._parts[0].predictor(floats(T)))
+        if len(self._parts) == 1 and self._parts[0].kept.all() and 0 < len(T) <= _ROWS_AT_ONCE:
+            return self._shaped(self._parts[0].predictor(floats(T)))
         values = np.full((len(T), *(self._y_shape or (1,)), np.size(self.log_lam)), np.nan)
         for rows in spans(len(T), _ROWS_AT_ONCE):
             for _, predictor, lams, kept in self._parts:

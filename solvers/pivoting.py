@@ -6,16 +6,15 @@ one at the speed of matrix products.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from solvers.arrays import EPS, FloatArray, spans
+from solvers.arrays import EPS, FloatArray, Indices, spans
 from solvers.kernels.base import Kernel
 from solvers.threads import each
 
 _BLOCK = 128
 _REDUNDANT = 0.1  # of the block's mean residual
-_ROUNDING = 32 * EPS  # a residual below this share of k(x, x) is noise
+ROUNDING = 32 * EPS  # a residual below this share of k(x, x) is noise
 
 
 class PivotedCholesky:
@@ -27,8 +26,8 @@ class PivotedCholesky:
         self._kernel, self._X, self._root, self._rng = kernel, X, root, rng
         self._storage = np.empty((min(most, len(X)), len(X)))  # untouched rows cost no memory
         self.residual = kernel.diagonal(X) * root**2
-        self._noise = _ROUNDING * self.residual
-        self.pivots: NDArray[np.intp] = np.empty(0, np.intp)
+        self._noise = ROUNDING * self.residual
+        self.pivots: Indices = np.empty(0, np.intp)
 
     @property
     def factor(self) -> FloatArray:
@@ -45,7 +44,7 @@ class PivotedCholesky:
                 return len(chosen)
         return 0
 
-    def _choose(self, room: int) -> tuple[NDArray[np.intp], FloatArray]:
+    def _choose(self, room: int) -> tuple[Indices, FloatArray]:
         cumulative = np.cumsum(self.residual)
         draws = self._rng.random(min(_BLOCK, 2 * room)) * cumulative[-1]
         proposed = np.unique(np.searchsorted(cumulative[:-1], draws, side="right"))
@@ -59,7 +58,7 @@ class PivotedCholesky:
         order, L = greedy_cholesky(block, _REDUNDANT * block.diagonal().mean())
         return proposed[order[:room]], L[:room, :room]
 
-    def _extend(self, chosen: NDArray[np.intp], L: FloatArray) -> None:
+    def _extend(self, chosen: Indices, L: FloatArray) -> None:
         old = self.factor
         new = self._storage[len(old) : len(old) + len(chosen)]
         known = old[:, chosen].T
@@ -81,7 +80,7 @@ class PivotedCholesky:
         self.pivots = np.concatenate([self.pivots, chosen])
 
 
-def greedy_cholesky(A: FloatArray, least: float) -> tuple[NDArray[np.intp], FloatArray]:
+def greedy_cholesky(A: FloatArray, least: float) -> tuple[Indices, FloatArray]:
     """The rows chosen, largest pivot first while above `least`, and the factor of A on them."""
     L, order, rank, _ = lapack.dpstrf(A, tol=least, lower=True)
     return order[:rank].astype(np.intp) - 1, np.tril(L[:rank, :rank])

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solvers.arrays import FloatArray, RealArray, floats
+from solvers.arrays import FloatArray, Indices, RealArray, floats
 from solvers.kernels.base import Kernel
 
 MEMORY = 4 * 10**9
@@ -68,7 +67,7 @@ class Problem:
     def mean_weight(self) -> float:
         return 1.0 if self.weights is None else float(self.weights.mean(dtype=float))
 
-    def rows(self, which: slice | NDArray[np.intp] = slice(None)) -> Rows:
+    def rows(self, which: slice | Indices = slice(None)) -> Rows:
         X, y = floats(self.X[which]), floats(self.y[which])
         if self.weights is None:
             return Rows(X, y, np.ones(len(X)))
@@ -78,14 +77,13 @@ class Problem:
             X, y, weights = X[kept], y[kept], weights[kept]
         return Rows(X, y, np.sqrt(weights))
 
-    def sample(self, size: int, rng: np.random.Generator) -> NDArray[np.intp]:
-        """Sorted indices of `size` distinct rows of positive weight, or of all if there are fewer."""
-        live = (
-            self.n if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
-        )
-        count = live if isinstance(live, int) else len(live)
-        return np.sort(rng.choice(live, min(size, count), replace=False))
+    def sample(self, size: int, rng: np.random.Generator) -> Indices:
+        """Sorted indices of `size` distinct rows of positive weight, or of all that there are."""
+        if self.weights is None or self.weights.all():
+            return np.sort(rng.choice(self.n, min(size, self.n), replace=False))
+        live = np.flatnonzero(self.weights)
+        return np.sort(rng.choice(live, min(size, len(live)), replace=False))
 
-    def only(self, lams: NDArray[np.intp]) -> "Problem":
+    def only(self, lams: Indices) -> "Problem":
         """The same problem for some of its λ."""
         return replace(self, log_lam=self.log_lam[lams])

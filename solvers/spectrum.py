@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from solvers.arrays import EPS, FloatArray
+from solvers.arrays import EPS, FloatArray, Mask
 from solvers.problem import Problem
 
 _SAMPLE = 192
@@ -41,6 +41,6 @@ class Spectrum:
         """The ranks worth costing."""
         return np.geomspace(min(16, self.n), self.n, 32)
 
-    def resolves(self, shifts: FloatArray) -> "np.typing.NDArray[np.bool_]":
+    def resolves(self, shifts: FloatArray) -> Mask:
         """Which nλ stand clear of the rounding in K, whose norm is about ε√n times an entry."""
         return shifts > 20 * EPS * math.sqrt(self.n) * float(self.remainders[0])

@@ -5,21 +5,21 @@ import math
 import numpy as np
 
 from solvers import probes
-from solvers.arrays import EPS, FloatArray, spans
-from solvers.blockwise.gradients import MOST_PASSES, System
-from solvers.blockwise.preconditioner import Preconditioner
+from solvers.arrays import EPS, FloatArray, Indices, spans
+from solvers.blockwise.gradients import MOST_PASSES, ROUGH_ENOUGH, System
+from solvers.blockwise.preconditioner import FEW_SHIFTS, Preconditioner
 from solvers.blockwise.product import Product
 from solvers.fit import Expansion
 from solvers.kernels.base import TILE
 from solvers.method import FLOP, Cost, Method, Solution
 from solvers.pivoting import PivotedCholesky
-from solvers.problem import Problem, Sizes
+from solvers.problem import Problem, Rows, Sizes
 from solvers.spectrum import Spectrum
 from solvers.threads import own_threads
 
 _LEAST_RANK = 16
-_VECTORS = 14  # arrays of length n that one column of the iteration holds
-_PRECONDITIONER_SHARE = 0.65  # of the memory that is spare; most of the rest iterates
+_VECTORS = 16  # arrays of length n that one column of the iteration holds
+_PRECONDITIONER_SHARE, _ITERATION_SHARE = 0.65, 0.2  # of the memory that is spare
 
 
 def needs(sizes: Sizes) -> float:
@@ -42,63 +42,66 @@ def cost(problem: Problem) -> Cost:
 
 
 def solve(problem: Problem) -> Solution:
-    X, y, root = problem.rows()
-    k, shifts = y.shape[1], problem.shifts
-    resolved = np.flatnonzero(Spectrum.of(problem).resolves(shifts))
-    coefficients = np.full((len(X), k, len(shifts)), np.nan)
-    error = np.full(len(shifts), np.inf)
+    rows = problem.rows()
+    coefficients = np.full((*rows.y.shape, len(problem.log_lam)), np.nan)
+    error = np.full(len(problem.log_lam), np.inf)
+    resolved = np.flatnonzero(Spectrum.of(problem).resolves(problem.shifts))
     if len(resolved):
         with own_threads():
-            error[resolved] = _solve(problem.only(resolved), X, y, root, coefficients, resolved)
-    return Solution(Expansion(problem.kernel, X.copy(), coefficients), error)
+            system = _system(problem.only(resolved), rows)
+            error[resolved] = _solve(problem, rows, system, coefficients, resolved)
+    return Solution(Expansion(problem.kernel, rows.X.copy(), coefficients), error)
 
 
 METHOD = Method("blockwise", cost, solve)
 
 
-def _solve(
-    problem: Problem,
-    X: FloatArray,
-    y: FloatArray,
-    root: FloatArray,
-    out: FloatArray,
-    positions: "np.typing.NDArray[np.intp]",
-) -> FloatArray:
-    """Write the coefficients to `out[:, :, positions]`, and return the errors."""
-    shifts, k = problem.shifts, y.shape[1]
-    scales = probes.column_scales(np.square(y).mean(axis=0))
-    B = y * root[:, None] / scales
+def _system(problem: Problem, rows: Rows) -> System:
+    X, _, root = rows
+    shifts = problem.shifts
+    roughness = np.full(len(shifts), np.inf)
+    if len(X) > 8 * TILE and problem.kernel.rough_tiles(X):
+        roughness = np.finfo(np.float32).eps * np.linalg.norm(root**2) / shifts
     near = problem.kernel.matrix(probes.probe_points(X), X)
     near *= root
-    preconditioner = Preconditioner(_factor(problem, X, root), shifts)
-    system = System(Product(problem, X, root), preconditioner, shifts, near, problem.tol)
+    factor = _factor(problem, rows, rough=bool(roughness.max() < ROUGH_ENOUGH))
+    product = Product(problem, X, root)
+    return System(product, Preconditioner(factor, shifts), shifts, roughness, near, problem.tol)
 
-    squares = np.zeros((4, len(shifts)))
-    width = 1 + int(0.2 * _spare(problem) / (8 * _VECTORS * len(X)))
-    for batch in spans(k * len(shifts), width):
+
+def _solve(
+    problem: Problem, rows: Rows, system: System, out: FloatArray, positions: Indices
+) -> FloatArray:
+    """Write the coefficients to `out[:, :, positions]`, and return the errors."""
+    (n, k), root, near = rows.y.shape, rows.root_weights[:, None], system.near
+    scales = probes.column_scales(np.square(rows.y).mean(axis=0))
+    B = rows.y * root / scales
+    entries = np.sqrt(np.einsum("ti,ti->i", near, near))[:, None]
+    squares = np.zeros((4, len(positions)))
+    width = 1 + int(_ITERATION_SHARE * _spare(problem) / (8 * _VECTORS * n))
+    for batch in spans(k * len(positions), width):
         lams, columns = np.divmod(np.arange(batch.start, batch.stop), k)
         x, r = system.solve(B[:, columns], lams)
-        out[:, columns, positions[lams]] = x * root[:, None] * scales[columns]
-        lost = EPS * np.sqrt(np.square(near).sum(axis=0))[:, None] * x  # in summing a prediction
-        for total, V in zip(
-            squares, (r, near @ preconditioner(r, lams), lost, near @ x), strict=True
-        ):
-            total += np.bincount(lams, np.square(V).sum(axis=0), len(shifts))
-    residual, change, lost, fitted = np.sqrt(squares)
-    change *= preconditioner.shifts / shifts
-    error = np.maximum(residual / (np.linalg.norm(B) + 1e-300), (change + lost) / (fitted + 1e-300))
+        out[:, columns, positions[lams]] = x * root * scales[columns]
+        terms = r, near @ system.preconditioner(r, lams), EPS * entries * x, near @ x
+        squares += [np.bincount(lams, np.square(V).sum(axis=0), len(positions)) for V in terms]
+    residual, change, summing, fitted = np.sqrt(squares)
+    change *= system.preconditioner.shifts / system.shifts
+    error = np.maximum(
+        residual / (np.linalg.norm(B) + 1e-300), (change + summing) / (fitted + 1e-300)
+    )
     return np.where(np.isnan(error), np.inf, error)
 
 
-def _factor(problem: Problem, X: FloatArray, root: FloatArray) -> FloatArray:
+def _factor(problem: Problem, rows: Rows, rough: bool) -> FloatArray:
     """Grow the factor until more of it would cost more than the passes that it saves."""
     rng = np.random.default_rng(problem.seed)
-    cholesky = PivotedCholesky(problem.kernel, X, root, _most_rank(problem), rng)
+    cholesky = PivotedCholesky(problem.kernel, rows.X, rows.root_weights, _most_rank(problem), rng)
     while added := cholesky.grow():
         rank = len(cholesky.factor)
         # The newest columns are about as large as the eigenvalues that remain.
         left = float(np.linalg.norm(cholesky.factor[-added:])) ** 2 / added
-        iterating = _iteration_seconds(problem, problem.shifts, rank, left)
+        iterating = _iteration_seconds(problem, problem.shifts, rank, left) / (2 if rough else 1)
         settled = cholesky.residual.sum() < problem.tol * problem.shifts.min()
         if settled or _setup_seconds(problem, rank) > 0.5 * iterating + 1e-2:
             break
@@ -108,7 +111,7 @@ def _factor(problem: Problem, X: FloatArray, root: FloatArray) -> FloatArray:
 def _setup_seconds(problem: Problem, rank: float) -> float:
     n, d, _, lams = problem.sizes
     entries = n * rank * (problem.kernel.seconds(d) + 5e-9)
-    return entries + FLOP * rank**2 * (2 * n + (8 if lams > 3 else lams / 3) * rank)
+    return entries + FLOP * rank**2 * (2 * n + (8 if lams > FEW_SHIFTS else lams / 3) * rank)
 
 
 def _iteration_seconds(problem: Problem, shifts: FloatArray, rank: float, left: float) -> float:

@@ -4,73 +4,89 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, Indices
 from solvers.blockwise.preconditioner import Preconditioner
 
 MOST_PASSES = 1000
-_RESTARTS = 3
+ROUGH_ENOUGH = 0.01
+_MOST_RUNS = 12
 
 
 @dataclass(frozen=True)
 class System:
-    """(A + shift·I) x = b. Multiplying x by `near` gives the predictions at the probes."""
+    """(A + shift·I) x = b. Multiplying x by `near` gives the predictions at the probes.
 
-    product: Callable[[FloatArray], FloatArray]
+    `roughness` is, for each shift, the relative error that rough products would leave in x.
+    """
+
+    product: Callable[[FloatArray, bool], FloatArray]
     preconditioner: Preconditioner
     shifts: FloatArray
+    roughness: FloatArray
     near: FloatArray
     tol: float
 
-    def solve(self, B: FloatArray, lams: NDArray[np.intp]) -> tuple[FloatArray, FloatArray]:
-        """For column j of B at shift `lams[j]`: x, and the residual recomputed from it.
+    def solve(self, B: FloatArray, lams: Indices) -> tuple[FloatArray, FloatArray]:
+        """For column j of B at shift `lams[j]`: x, and its residual.
 
-        The recurrence's own residual drifts from the true one, so it only says when to look.
+        The iteration's own residual drifts from the true one, and faster on rough products. So
+        each run ends by recomputing it in double precision, and the next starts from there.
         """
         X, R = np.zeros_like(B), B.copy()
         sizes = np.linalg.norm(B, axis=0)
-        live, previous = np.flatnonzero(sizes), np.full(len(sizes), np.inf)
-        for _ in range(_RESTARTS):
+        live, errors = np.flatnonzero(sizes), np.ones(len(sizes))
+        rough = bool(self.roughness[lams].max() < ROUGH_ENOUGH)
+        for run in range(_MOST_RUNS):
             if not len(live):
                 break
-            x = self._iterate(X[:, live], R[:, live], lams[live], sizes[live])
-            r = B[:, live] - self._times(x, lams[live])
+            own = lams[live]
+            reach = errors[live] * self.roughness[own] if rough else np.zeros(len(live))
+            goals = np.maximum(0.8 * self.tol, reach)
+            x = self._iterate(X[:, live], R[:, live], own, sizes[live], goals, rough)
+            r = B[:, live] - self._times(x, own, False)
             X[:, live], R[:, live] = x, r
-            error = self._error(x, r, self.preconditioner(r, lams[live]), sizes[live])
-            hopeful = (error > self.tol) & (error < np.minimum(previous[live] / 4, 1e3 * self.tol))
-            previous[live] = error
-            live = live[hopeful]
+            error = self._error(x, r, self.preconditioner(r, own), sizes[live])
+            gaining = error < errors[live] / 4
+            errors[live] = error
+            live = live[(error > self.tol) & (gaining | rough)]
+            rough = rough and bool(gaining.all()) and run < _MOST_RUNS // 2
         return X, R
 
     def _iterate(
-        self, x: FloatArray, r: FloatArray, lams: NDArray[np.intp], sizes: FloatArray
+        self,
+        x: FloatArray,
+        r: FloatArray,
+        lams: Indices,
+        sizes: FloatArray,
+        goals: FloatArray,
+        rough: bool,
     ) -> FloatArray:
         result, live = np.empty_like(x), np.arange(len(lams))
         p = self.preconditioner(r, lams)
         energy = _dots(r, p)
         for _ in range(MOST_PASSES):
-            q = self._times(p, lams)
+            q = self._times(p, lams[live], rough)
             step = energy / _dots(p, q)
             step[~(step > 0)] = 0  # rounding has made the system indefinite
             x += step * p
             r -= step * q
-            z = self.preconditioner(r, lams)
+            z = self.preconditioner(r, lams[live])
             previous, energy = energy, _dots(r, z)
             p *= energy / previous
             p += z
-            going = (self._error(x, r, z, sizes) > 0.9 * self.tol) & (step > 0) & (energy > 0)
+            going = (self._error(x, r, z, sizes[live]) > goals[live]) & (step > 0) & (energy > 0)
             if not going.all():
                 result[:, live] = x
                 x, r, p = x[:, going], r[:, going], p[:, going]
-                live, lams, sizes, energy = live[going], lams[going], sizes[going], energy[going]
+                live, energy = live[going], energy[going]
                 if not len(live):
                     break
         result[:, live] = x
         return result
 
-    def _times(self, V: FloatArray, lams: NDArray[np.intp]) -> FloatArray:
-        return self.product(V) + self.shifts[lams] * V
+    def _times(self, V: FloatArray, lams: Indices, rough: bool) -> FloatArray:
+        return self.product(V, rough) + self.shifts[lams] * V
 
     def _error(self, x: FloatArray, r: FloatArray, z: FloatArray, sizes: FloatArray) -> FloatArray:
         """The relative residual, or the relative change that z would make at the probes."""

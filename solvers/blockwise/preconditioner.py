@@ -4,14 +4,13 @@ See Díaz, Epperly, Frangella, Tropp and Webber, arXiv 2304.12465.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import eigh, lapack
 
 from solvers import shifted
-from solvers.arrays import EPS, FloatArray, spans
+from solvers.arrays import EPS, FloatArray, Indices, spans
 from solvers.threads import each, share
 
-_FEW_SHIFTS = 3
+FEW_SHIFTS = 3
 _CHUNK = 2048
 
 
@@ -25,7 +24,7 @@ class Preconditioner:
         # The identity subtracts, and leaves only rounding at a shift far below K's norm.
         self.shifts: FloatArray = np.maximum(shifts, 8 * EPS * gram.trace())
         self._choleskys = []
-        if len(shifts) <= _FEW_SHIFTS:
+        if len(shifts) <= FEW_SHIFTS:
             for shift in self.shifts:
                 L = gram.copy()
                 np.fill_diagonal(L, L.diagonal() + shift)
@@ -34,7 +33,7 @@ class Preconditioner:
             values, self._vectors = eigh(gram.T, lower=False, overwrite_a=True, driver="evd")
             self._values = np.maximum(values, 0)[:, None]
 
-    def __call__(self, R: FloatArray, lams: NDArray[np.intp]) -> FloatArray:
+    def __call__(self, R: FloatArray, lams: Indices) -> FloatArray:
         F = self._factor
         inner = sum(share(lambda hand: sum(F[:, i] @ R[i] for i in hand), self._chunks))
         solved = self._solve_small(np.asarray(inner), lams)
@@ -43,7 +42,7 @@ class Preconditioner:
         Z /= self.shifts[lams]
         return Z
 
-    def _solve_small(self, B: FloatArray, lams: NDArray[np.intp]) -> FloatArray:
+    def _solve_small(self, B: FloatArray, lams: Indices) -> FloatArray:
         if not self._choleskys:
             B = self._vectors @ (self._vectors.T @ B / (self._values + self.shifts[lams]))
         for lam, L in enumerate(self._choleskys):

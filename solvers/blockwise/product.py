@@ -28,28 +28,35 @@ class Product:
         self._workers = None if problem.client is None else Workers(problem.client)
         self._sent = Parcel(self._matrix, everywhere=True)
 
-    def __call__(self, V: FloatArray) -> FloatArray:
+    def __call__(self, V: FloatArray, rough: bool) -> FloatArray:
+        """A `rough` product may be in single precision."""
         V = V * self._root
         if self._workers is None:
-            total = blockwise_pass(self._matrix, V, 0, 1)
+            total = blockwise_pass(self._matrix, V, rough, 0, 1)
         else:
             vectors, parts = Parcel(V, everywhere=True), self._workers.threads()
-            calls = [(self._sent, vectors, part, parts) for part in range(parts)]
+            calls = [(self._sent, vectors, rough, part, parts) for part in range(parts)]
             total = sum(self._workers.run(blockwise_pass, calls), np.zeros_like(V))
         total *= self._root
         return total
 
 
-def blockwise_pass(matrix: KernelMatrix, V: FloatArray, part: int, parts: int) -> FloatArray:
+def blockwise_pass(
+    matrix: KernelMatrix, V: FloatArray, rough: bool, part: int, parts: int
+) -> FloatArray:
     """The terms of KV from one part of K's lower triangle, each tile serving its mirror too."""
-    fill = matrix.kernel.tiles(matrix.X, matrix.X)
+    single = matrix.kernel.rough_tiles(matrix.X) if rough else None
+    fill = single or matrix.kernel.tiles(matrix.X, matrix.X)
+    scales = np.abs(V).max(axis=0) + 1e-300  # single precision has little range
+    V = (V / scales).astype(np.float32 if single else np.float64, copy=False)
+    side = 3 * TILE // 2 if single else TILE
 
     def add(panels: Sequence[slice]) -> FloatArray:
-        total = np.zeros_like(V)
-        scratch = np.empty(min(len(V), TILE) ** 2)
+        total = np.zeros(V.shape)
+        scratch = np.empty(min(len(V), side) ** 2, V.dtype)
         for rows in panels:
             height = rows.stop - rows.start
-            for columns in spans(rows.stop, TILE):
+            for columns in spans(rows.stop, side):
                 tile = scratch[: height * (columns.stop - columns.start)].reshape(height, -1)
                 fill(rows, columns, tile)
                 total[rows] += tile @ V[columns]
@@ -57,8 +64,9 @@ def blockwise_pass(matrix: KernelMatrix, V: FloatArray, part: int, parts: int) -
                     total[columns] += tile.T @ V[rows]
         return total
 
-    panels = deal(list(spans(len(V), TILE))[::-1], part, parts)
-    total, *others = share(add, panels, matrix.spare // (V.nbytes + 24 * TILE**2))
+    panels = deal(list(spans(len(V), side))[::-1], part, parts)
+    total, *others = share(add, panels, matrix.spare // (8 * V.size + 24 * TILE**2))
     for other in others:
         total += other
+    total *= scales
     return total

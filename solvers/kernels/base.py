@@ -28,6 +28,10 @@ class Kernel(ABC):
     def diagonal(self, X: FloatArray) -> FloatArray:
         """k(x, x) for each row of X."""
 
+    def rough_tiles(self, X: FloatArray) -> Tiles | None:
+        """Like `tiles(X, X)` for a float32 `out`, if the kernel has a quicker way to those."""
+        return None
+
     def seconds(self, d: int) -> float:
         """The nominal time of one entry, for the cost model."""
         return 1.5e-9 + 4e-11 * d
@@ -85,7 +89,7 @@ def as_kernel(kernel: KernelLike) -> Kernel:
         return kernel
     if isinstance(kernel, type) or not callable(kernel):
         raise ValueError(
-            f"kernel must be like Gaussian(length_scale=1.0), or a function k(A, B), not {kernel!r}."
+            f"kernel must be like Gaussian(1.0), or a function k(A, B), not {kernel!r}."
         )
     return Wrapped(kernel)
 

@@ -46,14 +46,9 @@ class Radial(Kernel):
         if A.shape[1] == 1:
             return by_differences
 
-        # u = ⟨a, b⟩ − ‖a‖²/2 − ‖b‖²/2 is one product, once each point has two more coordinates.
-        origin = B.mean(axis=0)
-        left, right = self._lift(A, origin, -2), self._lift(B, origin, -1)
-        compact = self.smooth and _is_compact(left[:, -2]) and _is_compact(right[:, -1])
+        left, right, compact = self.lifted(A, B)
         if not compact and A.shape[1] <= _FEW_COLUMNS:
             return by_differences
-
-        right = right.T.copy()
 
         def by_products(rows: slice, columns: slice, out: FloatArray) -> None:
             np.matmul(left[rows], right[:, columns], out=out)
@@ -66,6 +61,13 @@ class Radial(Kernel):
             return self.profile(out)
 
         return by_products
+
+    def lifted(self, A: FloatArray, B: FloatArray) -> tuple[FloatArray, FloatArray, bool]:
+        """Two matrices whose product is u = ⟨a, b⟩ − ‖a‖²/2 − ‖b‖²/2, and whether that is safe."""
+        origin = B.mean(axis=0)
+        left, right = self._lift(A, origin, -2), self._lift(B, origin, -1)
+        compact = self.smooth and _is_compact(left[:, -2]) and _is_compact(right[:, -1])
+        return left, right.T.copy(), compact
 
     def _lift(self, X: FloatArray, origin: FloatArray, norm_at: int) -> FloatArray:
         lifted = np.ones((len(X), X.shape[1] + 2))

@@ -115,7 +115,7 @@ def _may_skip_whitening(problem: Problem, basis: Basis) -> bool:
     pivots = basis.L.diagonal() ** 2
     lost = EPS * pivots.max() ** 2 / pivots.min() * problem.mean_weight * problem.n
     large = problem.n * len(pivots) ** 2 > 1e8
-    return bool(large and lost < 30 * problem.tol * (problem.shifts.min() + pivots.min()))
+    return bool(large and lost < 10 * problem.tol * (problem.shifts.min() + pivots.min()))
 
 
 def _enough(problem: Problem, spectrum: Spectrum) -> float:

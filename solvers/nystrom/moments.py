@@ -9,6 +9,7 @@ import numpy as np
 
 from solvers import blas
 from solvers.arrays import FloatArray, spans
+from solvers.pivoting import ROUNDING
 from solvers.problem import Problem
 from solvers.spreading import Parcel, Workers
 from solvers.threads import share
@@ -117,7 +118,9 @@ def _sum(problem: Problem, features: Features, chunks: Sequence[slice]) -> Momen
         if features.L is not None:
             blas.whiten(Z, features.L)
             spanned = Z[:, : features.rank]
-            gaps = problem.kernel.diagonal(X) - np.vecdot(spanned, spanned)
+            diagonal = problem.kernel.diagonal(X)
+            gaps = np.abs(diagonal - np.vecdot(spanned, spanned))
+            gaps[gaps <= 2 * ROUNDING * diagonal] = 0
             sums.gap_squares += float(np.square(gaps * root**2).sum())
             sums.note_gaps(gaps, X)
         sums.rows += len(X)

@@ -80,7 +80,7 @@ def _truncation(problem: Problem, sums: Moments, scales: FloatArray, c: FloatArr
     """The size of g(t) = Σᵢ E(t, xᵢ) αᵢ, where α = W(y − Φc)/nλ.
 
     The exact fit differs from this one by g less the ridge fit of g. The probes can miss a few
-    outlying rows, so each row's own term of g is added, with its residual taken to be as large as y.
+    outlying rows, so each row's own term of g is added, as if its residual were as large as y.
     """
     m = len(c)
     g = (sums.cross[m:] / scales)[:, :, None] - np.tensordot(sums.gram[m:, :m], c, 1)
