@@ -6,8 +6,8 @@ from typing import Any
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables.domains import Origin, load
 from orchestrator.experiments.tables.sample import Pools, TableSample, pools
+from orchestrator.experiments.tables.tuning import LAMS
 from solvers.auto import peak_bytes
-from solvers.weighting.tuning import LAMS
 from solvers.weighting.weights import MIN_ROWS, disjoint_features
 
 BYTES_PER_BYTE_READ = 25  # every cell of a file is a Python string until it is a number

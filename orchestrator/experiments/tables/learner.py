@@ -9,10 +9,10 @@ import numpy as np
 import solvers
 from orchestrator.experiments.interface import PlugIn
 from orchestrator.experiments.tables.sample import group_labels
+from orchestrator.experiments.tables.tuning import Tuned, tuned
 from solvers.arrays import FloatArray
 from solvers.kernels.base import Kernel, KernelLike, Tiles, as_kernel
 from solvers.kernels.inner_product import InnerProduct
-from solvers.weighting.tuning import Tuned, tuned
 
 KERNELS: dict[str, KernelLike] = {
     "gaussian": solvers.Gaussian(),
@@ -21,7 +21,6 @@ KERNELS: dict[str, KernelLike] = {
     "exponential": solvers.Exponential(),
 }
 LENGTH_SCALES = 2.0 ** np.arange(-2, 3)  # times √d, the size of a standardised row
-ENOUGH_HELD_OUT = 400
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,6 @@ class Learner:
                 y,
                 weights,
                 groups=groups if groups.any() else None,
-                enough=ENOUGH_HELD_OUT,
                 **self.options,
             )
         return Model(mean, inverse_spread, scales[ridge.kernel_index], ridge)

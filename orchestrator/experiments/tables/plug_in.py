@@ -12,11 +12,12 @@ from solvers.transfer.phases import Predictor
 def fit_plug_in(fit: PlugIn, X: FloatArray, y: FloatArray, offered: dict[str, Any]) -> Predictor:
     """Call `fit(X, y, ...) -> predict` on copies, since it may work in place."""
     copies = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in offered.items()}
-    predict = call_with_named(fit, X.copy(), y.copy(), **copies)
+    fitted = call_with_named(fit, X.copy(), y.copy(), **copies)
+    predict = getattr(fitted, "predict", fitted)
     if not callable(predict):
         raise TypeError(
             f"the estimator returned {type(predict).__name__}, not a function of new rows. "
-            "End it with `return model.predict`."
+            "Return one, or a fitted model."
         )
 
     def checked(T: FloatArray) -> FloatArray:

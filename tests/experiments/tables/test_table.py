@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
 
+import orchestrator
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables.estimators import Estimators
 from orchestrator.experiments.tables.table import EstimatorName, KernelName, table
@@ -204,3 +205,21 @@ def test_the_wine_tables():
     sample = draw(source=white, target=red, response="quality", n=1000)
     assert (sample.X_source.shape, sample.X_test.shape) == ((4896, 11), (480, 11))
     assert not as_set(sample.X_test) & (as_set(sample.X) | as_set(sample.X_source))
+
+
+def test_a_study_from_files_to_a_cube(lab):
+    save("s.csv", SOURCE)
+    save("t.csv", TARGET)
+    lab.write("mine.py", "def fit(X, y):\n    return lambda T: 0 * T[:, 0] + y.mean()\n")
+    data = {"source": "s.csv", "target": "t.csv", "response": "Y", "features": ["a", "b"]}
+    lab.study(data | {"n": [10, 20], "estimator": ["satl", "mine.py:fit"]}, experiment="table")
+    errors = lab.submit()["test_error"].sel(n=20)
+
+    sample = orchestrator.draw("table", **data, n=20)
+    expected = np.mean((sample.y_test - sample.y.mean()) ** 2)
+    assert errors.sel(estimator="mine.py:fit") == pytest.approx(expected)
+    assert errors.sel(estimator="satl") < expected / 10
+
+    lab.edit("t.csv", "a,b,y", "a,c,y")
+    with pytest.raises(InputError, match=r"t\.csv has no column 'b'"):
+        lab.submit()

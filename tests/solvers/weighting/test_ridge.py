@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 import sklearn
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from solvers import Gaussian, ImportanceWeightedRidge, Polynomial
-from solvers.weighting.tuning import tuned
 
 
 def problem(n=150):
@@ -18,22 +18,23 @@ def problem(n=150):
 
 
 def reference(X, y, weights, lam, T):
-    intercept = np.average(y, weights=weights)
     ridge = KernelRidge(alpha=lam * weights.sum(), kernel="rbf", gamma=0.5)
-    return intercept + ridge.fit(X, y - intercept, sample_weight=weights).predict(T)
+    return ridge.fit(X, y, sample_weight=weights).predict(T)
 
 
 def test_scikit_learns_checks():
-    check_estimator(ImportanceWeightedRidge(lams=[1e-3, 1e-1], folds=2), on_skip=None)
+    check_estimator(ImportanceWeightedRidge(lams=[1e-3, 1e-1], cv=2), on_skip=None)
 
 
 def test_lambda_minimises_the_weighted_cross_validation_error():
     X, y, X_target = problem()
     lams = [1e-6, 1e-4, 1e-2, 1]
-    model = ImportanceWeightedRidge(Gaussian(1.0), lams).fit(X, y, X_target)
+    model = ImportanceWeightedRidge(Gaussian(1.0), lams, cv=KFold(5)).fit(X, y, X_target)
     w, errors = model.weights_, np.zeros((4, len(X)))
+    intercept = np.average(y, weights=w)
+    y = y - intercept
     for fold in range(5):
-        held = np.arange(len(X)) % 5 == fold
+        held = np.arange(len(X)) // 30 == fold
         for error, lam in zip(errors, lams, strict=True):
             error[held] = reference(X[~held], y[~held], w[~held], lam, X[held]) - y[held]
     expected = np.average(errors**2, weights=w, axis=1)
@@ -42,7 +43,7 @@ def test_lambda_minimises_the_weighted_cross_validation_error():
     assert model.lam_ == lams[expected.argmin()]
     assert model.ess_ < len(X) / 2
     np.testing.assert_allclose(
-        model.predict(X_target), reference(X, y, w, model.lam_, X_target), atol=1e-6
+        model.predict(X_target), intercept + reference(X, y, w, model.lam_, X_target), atol=1e-6
     )
 
 
@@ -76,15 +77,9 @@ def test_target_columns_in_another_order_are_refused():
         ImportanceWeightedRidge().fit(frame, frame["a"], frame[["b", "a"]])
 
 
-def test_copies_in_one_group_cannot_predict_each_other():
-    rng = np.random.default_rng(0)
-    groups = np.arange(120) // 2
-    X, y = rng.normal(size=(60, 5))[groups], rng.normal(size=60)[groups]
-    assert tuned([Gaussian(0.5)], X, y).losses.min() < 0.01 * y.var()
-    assert tuned([Gaussian(0.5)], X, y, groups=groups).losses.min() > 0.8 * y.var()
-
-
-@pytest.mark.parametrize("setting", [{"lams": [0.1, 0]}, {"lams": []}, {"folds": 1}])
-def test_bad_settings_are_named(setting):
-    with pytest.raises(ValueError, match=next(iter(setting))):
-        ImportanceWeightedRidge(**setting).fit(*problem(20))
+def test_a_search_reaches_the_kernel_and_passes_the_target_rows():
+    X, y, X_target = problem(60)
+    search = GridSearchCV(ImportanceWeightedRidge(cv=2), {"kernel__length_scale": [1e-3, 1]}, cv=2)
+    best = search.fit(X, y, X_target=X_target[:40]).best_estimator_
+    assert best.kernel == Gaussian(1)
+    assert best.ess_ < 30

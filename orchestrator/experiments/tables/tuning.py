@@ -12,9 +12,10 @@ from solvers.arrays import FloatArray
 from solvers.fit import AccuracyWarning, Fit
 from solvers.kernels.base import KernelLike
 from solvers.solving import solve
-from solvers.transfer.phases import FOLDS, fold_rows
+from solvers.transfer.phases import fold_rows
 
 LAMS = np.logspace(-8, 1, 19)
+ENOUGH_HELD_OUT = 400
 RANKING_TOL = 1e-4  # enough to tell candidates apart
 LARGEST_ERROR = 1e-2  # a candidate solved worse than this cannot win
 
@@ -39,16 +40,13 @@ def tuned(
     y: FloatArray,
     weights: FloatArray | None = None,
     *,
-    lams: FloatArray = LAMS,
-    folds: int = FOLDS,
     groups: NDArray[np.intp] | None = None,
-    enough: float = np.inf,
     **options: Any,
 ) -> Tuned:
     """Minimise Σ wᵢ (f₋ᵢ(xᵢ) − yᵢ)² / Σ wᵢ, where f₋ᵢ is the weighted fit without row i's fold.
 
     With importance weights that estimates the risk on the target. Rows with one label in `groups`
-    share a fold. Folds stop once the held-out rows' effective size is `enough`. `options` go to
+    share a fold. Folds stop once the held-out rows' effective size is enough. `options` go to
     `solve`.
     """
     weights = np.ones(len(X)) if weights is None else weights
@@ -60,17 +58,17 @@ def tuned(
         raise ValueError("Cross-validation needs two distinct rows of positive weight, or more.")
 
     ranking = options | {"tol": max(options.get("tol", 0), RANKING_TOL)}
-    losses = np.zeros((len(kernels), len(lams)))
+    losses = np.zeros((len(kernels), len(LAMS)))
     seen = np.zeros(len(X), dtype=bool)
-    for masks in fold_rows(len(labels), folds):
+    for masks in fold_rows(len(labels)):
         train, held = (mask[group_of] for mask in masks)
         for kernel, loss in zip(kernels, losses, strict=True):
             with warnings.catch_warnings(action="ignore", category=AccuracyWarning):
-                fit, intercept = _centred(kernel, X[train], y[train], weights[train], lams, ranking)
+                fit, intercept = _centred(kernel, X[train], y[train], weights[train], LAMS, ranking)
             squares = (intercept + fit.predict(X[held]) - y[held, None]) ** 2
             loss += np.where(fit.error <= LARGEST_ERROR, weights[held] @ squares, np.inf)
         seen |= held
-        if weights[seen].sum() ** 2 >= enough * (weights[seen] @ weights[seen]):
+        if weights[seen].sum() ** 2 >= ENOUGH_HELD_OUT * (weights[seen] @ weights[seen]):
             break
     losses /= weights[seen].sum()
     if not np.isfinite(losses).any():
@@ -79,9 +77,9 @@ def tuned(
             "semi-definite, and scale the features."
         )
 
-    best_kernel, best_lam = divmod(int(np.nanargmin(losses)), len(lams))
-    fit, intercept = _centred(kernels[best_kernel], X, y, weights, lams[best_lam], options)
-    return Tuned(fit, intercept, best_kernel, float(lams[best_lam]), losses)
+    best_kernel, best_lam = divmod(int(np.nanargmin(losses)), len(LAMS))
+    fit, intercept = _centred(kernels[best_kernel], X, y, weights, LAMS[best_lam], options)
+    return Tuned(fit, intercept, best_kernel, float(LAMS[best_lam]), losses)
 
 
 def _centred(
