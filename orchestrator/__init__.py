@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.version import VERSION
 
 if TYPE_CHECKING:
+    from orchestrator.analysis.means import summarize
+    from orchestrator.analysis.pairs import compare
+    from orchestrator.analysis.rates import fit_rate
     from orchestrator.api import draw, replay, report, submit
     from orchestrator.cube.dataset import open_cube
     from orchestrator.errors import InputError, RunError
@@ -15,12 +18,15 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "RunError",
+    "compare",
     "draw",
+    "fit_rate",
     "open_cube",
     "replay",
     "report",
     "stream",
     "submit",
+    "summarize",
     "vectorized",
 ]
 __version__ = VERSION
@@ -29,12 +35,15 @@ __version__ = VERSION
 _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
+    "compare": "analysis.pairs",
     "draw": "api",
+    "fit_rate": "analysis.rates",
     "open_cube": "cube.dataset",
     "replay": "api",
     "report": "api",
     "stream": "streams",
     "submit": "api",
+    "summarize": "analysis.means",
     "vectorized": "experiments.interface",
 }
 

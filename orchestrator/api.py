@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from orchestrator.engine.clusters.deployment import Deployment
     from orchestrator.engine.planning import Resubmit
     from orchestrator.engine.rerun import Replay
-    from orchestrator.reporting.assembly import Report
+    from orchestrator.reporting.document import Report
     from orchestrator.spec.study import Study
 
 PathLike = str | os.PathLike[str]

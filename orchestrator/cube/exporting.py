@@ -36,7 +36,7 @@ def _export_table(ds: xr.Dataset, target: Path) -> None:
     """One row for each cell that is not skipped."""
     cells = np.flatnonzero(ds["status"].values != Status.SKIPPED)
     names = dict.fromkeys([*ds["status"].dims, *ds.coords, *ds.data_vars])
-    arrays = {name: ds[name].variable.set_dims(ds["status"].sizes).values for name in names}
+    arrays = {name: ds[name].broadcast_like(ds["status"]).values for name in names}
     words = np.array([status.name.lower() for status in Status])
     partial = sibling(target)
     with writing(target):

@@ -147,6 +147,7 @@ class Writer:
 
     def _write_coordinates(self) -> list[str]:
         grid = self.grid
+        coordinates: dict[str, tuple[tuple[str, ...], NDArray[Any]]]
         coordinates = {name: ((name,), labels) for name, labels in grid.axes.items()}
         coordinates |= {name: (link.dims, link.values) for name, link in grid.linked.items()}
         scalars = [name for name, value in grid.fixed.items() if value is not None]

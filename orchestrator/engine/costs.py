@@ -25,7 +25,7 @@ class CostModel:
             if name not in (calls.axis, replicates) and len(labels) > 1:
                 ranks = np.argsort(np.argsort(labels))
                 self.bins[index] = ranks * min(_BINS, len(labels)) // len(labels)
-        self.mean: float | None = None
+        self.mean = np.inf
         self.effects: dict[int, NDArray[np.float64]] = {}
         self._counts = {index: np.zeros(_BINS) for index in self.bins}
         self._samples: deque[tuple[int, float]] = deque(maxlen=8192)
@@ -34,7 +34,8 @@ class CostModel:
         """A few calls that between them have every label, to be measured first."""
         sample = heads[np.random.default_rng(0).choice(heads.size, min(heads.size, 4096), False)]
         firsts = [np.unique(bins, return_index=True)[1] for bins in self._binned(sample).values()]
-        return sample[np.unique(np.concatenate([np.arange(min(at_least, sample.size)), *firsts]))]
+        chosen = np.unique(np.concatenate([np.arange(min(at_least, sample.size)), *firsts]))
+        return np.asarray(sample[chosen])
 
     def observe(self, heads: Cells, seconds: NDArray[np.float64]) -> bool:
         """Take note of some calls' times. True if one has a label that was not yet measured."""
@@ -69,9 +70,9 @@ class CostModel:
     def predict(self, heads: Cells) -> NDArray[np.float32]:
         """Seconds; infinite where a label is unmeasured, as a slow one stays for longest."""
         seconds = np.full(heads.size, np.inf, np.float32)
-        for start in range(0, heads.size if self.mean is not None else 0, _BLOCK):
+        for start in range(0, heads.size if self.mean < np.inf else 0, _BLOCK):
             binned = self._binned(heads[start : start + _BLOCK])
-            logs = sum((self.effects[index][bins] for index, bins in binned.items()), self.mean)
+            logs = self.mean + sum(self.effects[index][bins] for index, bins in binned.items())
             seconds[start : start + _BLOCK] = np.exp(logs)
         return seconds
 

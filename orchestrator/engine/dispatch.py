@@ -199,6 +199,6 @@ class SpreadDispatcher(Dispatcher):
 
 
 def _with_scheduler(job: Job, client: Client) -> Job:
-    address = client.scheduler.address
+    address = str(getattr(client.scheduler, "address", ""))
     reachable = not address.startswith("inproc")
     return replace(job, scheduler=(address, client.security)) if reachable else job

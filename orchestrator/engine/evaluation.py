@@ -130,5 +130,5 @@ def _numbers(name: str, value: Any, count: int) -> Any:
             f"the output {name} has shape {array.shape}. Return one number for each cell."
         )
     if np.ma.isMaskedArray(value):
-        array = value.astype(np.float64).filled(np.nan)
+        array = np.where(np.ma.getmaskarray(value), np.nan, array)
     return array if array.size > 1 else array.item()

@@ -44,7 +44,7 @@ class Ledger:
 
     def finished(self, lot: Lot, outcome: Finished) -> None:
         cells = lot.cells[: lot.edges[outcome.calls]]
-        values = {**outcome.outputs, "cell_seconds": outcome.seconds}
+        values: dict[str, object] = {**outcome.outputs, "cell_seconds": outcome.seconds}
         self._record(cells, values, outcome.errors)
         self._blameless_crashes = 0
         seconds = np.add.reduceat(outcome.seconds, lot.edges[: outcome.calls])

@@ -37,8 +37,8 @@ def merge(study: Study, stored: Grid, has_result: Mask) -> tuple[Grid, Mask]:
     stored_order = [list(new.axes).index(name) for name in axes]
     requested[np.ix_(*places.values())] = new.select(study.where).transpose(stored_order)
     grid = study.derived_on(Grid(new.fixed, axes, zipped), requested)
-    linked = {name: _kept(name, grid, stored, has_result, requested) for name in grid.linked}
-    return Grid(grid.fixed, axes, linked), requested
+    kept = {name: _kept(name, grid, stored, has_result, requested) for name in grid.linked}
+    return Grid(grid.fixed, axes, kept), requested
 
 
 def corner(stored: Grid) -> tuple[slice, ...]:

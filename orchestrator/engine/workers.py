@@ -32,7 +32,8 @@ class Worker:
 
 def in_background(client: Client, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """Nothing that crosses the network may block the driver, which must stay able to stop."""
-    return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
+    loop: Any = client.loop
+    return asyncio.run_coroutine_threadsafe(coroutine, loop.asyncio_loop)
 
 
 class Roster:
@@ -93,7 +94,8 @@ class Roster:
             in_background(self.client, self._run(addresses, *call)).result(timeout=3)
 
     async def _list(self) -> dict[str, Any]:
-        return await asyncio.wait_for(self.client.scheduler.identity(n_workers=-1), SILENT_SECONDS)
+        scheduler: Any = self.client.scheduler
+        return dict(await asyncio.wait_for(scheduler.identity(n_workers=-1), SILENT_SECONDS))
 
     async def _run(self, addresses: list[str], *call: Any) -> Any:
         return await self.client.run(*call, workers=addresses) if addresses else {}

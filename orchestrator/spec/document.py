@@ -136,6 +136,7 @@ class _Reader:
     def __init__(self, document: Document, yaml: YAML, lines: bool) -> None:
         self.document, self.yaml, self.lines = document, yaml, lines
         self.count = 0
+        self.seen: dict[int, tuple[Any, int]] = {}  # so that an alias costs no second walk
 
     def place(self, mark: Any) -> str:
         source = self.document.source
@@ -143,10 +144,16 @@ class _Reader:
 
     def value(self, node: Node, path: EntryPath) -> Any:
         self.document.places.setdefault(path, self.place(node.start_mark))
-        self.count += 1
+        before = self.count
+        self.count += self.seen[id(node)][1] if id(node) in self.seen else 1
         if self.count > MAX_VALUES or len(path) > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
             raise EntryError(path[:1], f"expands past {limits}. Use fewer aliases.")
+        if id(node) not in self.seen:
+            self.seen[id(node)] = self._read(node, path), self.count - before
+        return self.seen[id(node)][0]
+
+    def _read(self, node: Node, path: EntryPath) -> Any:
         if isinstance(node, MappingNode):
             return self._mapping(node, path)
         if isinstance(node, SequenceNode):

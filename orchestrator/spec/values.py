@@ -37,7 +37,7 @@ class Range:
 
     def values(self, parameter: Parameter) -> NDArray[Any]:
         if self.step is not None and self.whole:
-            return int(self.start) + int(self.step) * np.arange(self.size)
+            return np.asarray(int(self.start) + int(self.step) * np.arange(self.size))
         if self.step is not None:
             return np.array([float(self.start + i * self.step) for i in range(self.size)])
         ends = float(self.start), float(self.stop)

@@ -73,14 +73,14 @@ class ByClass:
         scheduler = options | options.get("scheduler_options", {})
         host = str(scheduler.get("host") or scheduler.get("interface")).partition(":")[0]
         secured = "security" in options or self.name.startswith("dask_gateway")
-        if not self.profile.tls or secured or host in _LOOPBACK:
+        if not self.profile.tls or secured:
             return options
         configured = dask.config.get("distributed.comm.require-encryption")
         if "security" in takes:
             from distributed import Security
 
             return options | {"security": Security() if configured else True}
-        if not configured:
+        if not configured and host not in _LOOPBACK:
             raise InputError(
                 f"{self.name} cannot make its own TLS keys, and anyone who reaches a scheduler "
                 "without TLS can run code as you. Give `certificates` in the profile, or say "

@@ -58,14 +58,15 @@ class JobQueue(ByClass):
         # Paths go into the job script unquoted, so only plain ones are used.
         logs = cube.with_suffix(".logs")
         logs = logs if re.fullmatch(r"[\w./-]+", str(logs)) else Path("orchestrator-logs")
-        options = {
+        defaults: dict[str, Any] = {
             "processes": self.workers_a_unit,
             "job_name": "orchestrator",
             "python": shlex.quote(sys.executable),
             "log_directory": str(logs),
             "shared_temp_directory": "~",
             "silence_logs": "critical",
-        } | super().options(cube)
+        }
+        options = defaults | super().options(cube)
         extra = list(options.get("worker_extra_args", []))
         if not any("--dashboard-address" in argument for argument in extra):
             extra += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

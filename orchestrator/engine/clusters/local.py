@@ -1,10 +1,12 @@
 """A cluster on this machine, on loopback: one process for each core."""
 
 import logging
+import signal
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,14 +44,15 @@ class Local:
 
         with quiet_dask(), _without_main_script(), ExitStack() as stack:
             try:
-                cluster = LocalCluster(
-                    n_workers=self.workers,
-                    threads_per_worker=1,
-                    memory_limit=self.worker_memory,
-                    host="127.0.0.1",
-                    dashboard_address=self.profile.dashboard,
-                    silence_logs=logging.CRITICAL + 1,
-                )
+                with _deaf_to_ctrl_c():
+                    cluster = LocalCluster(
+                        n_workers=self.workers,
+                        threads_per_worker=1,
+                        memory_limit=self.worker_memory,
+                        host="127.0.0.1",
+                        dashboard_address=self.profile.dashboard,
+                        silence_logs=logging.CRITICAL + 1,
+                    )
             except (OSError, RuntimeError, ValueError) as error:
                 raise RunError(f"The local cluster did not start: {error}") from None
             stack.enter_context(suppress(TimeoutError))  # from closing: the nannies die with us
@@ -71,10 +74,23 @@ class Local:
 def _without_main_script() -> Iterator[None]:
     """A new worker would run the user's script again, unless that has a `__main__` guard."""
     main = vars(sys.modules["__main__"])
-    hidden = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    hidden: dict[str, object] = {
+        name: main[name] for name in ("__file__", "__spec__") if name in main
+    }
     main.pop("__file__", None)
     main["__spec__"] = None
     try:
         yield
     finally:
         main.update(hidden)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Threads started within, and the workers that they start, leave Ctrl-C to the driver."""
+    resource_tracker.ensure_running()  # its start would unblock the signal again
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)

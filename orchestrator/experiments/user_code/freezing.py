@@ -29,7 +29,7 @@ def freeze(reference: str, directory: Path) -> FrozenFunction:
         if not path.is_file():
             raise InputError(f"names {path}, which is not a file. Paths are relative to the spec.")
         root, module = path.parent, path.stem.replace(".", "_")
-        packages = []
+        packages: list[str] = []
         while (root / "__init__.py").is_file() and root != root.parent:
             packages.insert(0, root.name)
             root = root.parent
