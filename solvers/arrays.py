@@ -12,6 +12,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 EPS = float(np.finfo(np.float64).eps)
+LARGEST = 1e100  # of inputs, so that their squares are far from overflow
 
 
 def spans(stop: int, size: int, start: int = 0) -> Iterator[slice]:

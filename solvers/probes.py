@@ -4,37 +4,48 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, Indices
 
 PROBES = 48
 MIXTURES = 3
+_MIXING = np.random.default_rng(0).standard_normal((PROBES, MIXTURES)) / math.sqrt(
+    PROBES * MIXTURES
+)
+
+_OUTERMOST = 4
 
 
 @lru_cache(maxsize=256)
-def _pattern(n: int) -> tuple[NDArray[np.int64], FloatArray, FloatArray]:
+def _lines(n: int) -> tuple[Indices, FloatArray]:
+    """Pairs of rows, and how far to step from the first of each towards the second."""
     rng = np.random.default_rng(n)
     steps = rng.uniform(-0.25, 1.25, (PROBES, 1))
-    steps[: PROBES // 3] = 0
-    mixing = rng.standard_normal((PROBES, MIXTURES)) / np.sqrt(PROBES * MIXTURES)
-    return rng.integers(n, size=(2, PROBES)), steps, mixing
+    steps[-PROBES // 3 :] = 0
+    steps[:_OUTERMOST, 0] = np.linspace(0.2, 0.02, _OUTERMOST)
+    return rng.integers(n, size=(2, PROBES)), steps
 
 
 def probe_points(X: FloatArray) -> FloatArray:
     """Rows of X, and points on lines through two rows, inside the box that holds X.
 
     The rows alone would not do: near interpolation, a fit can be right there and wrong between.
+    It is worst where the data thins out, so a few of the lines start at the outermost rows.
     """
-    (first, second), steps, _ = _pattern(len(X))
+    (first, second), steps = _lines(len(X))
+    low, high = X.min(axis=0), X.max(axis=0)
+    offsets = X - (low + high) / 2
+    outermost = np.einsum("ij,ij->i", offsets, offsets).argsort()[-_OUTERMOST:]
     start = X[first]
-    inside: FloatArray = np.minimum(start + steps * (X[second] - start), X.max(axis=0))
-    return np.maximum(inside, X.min(axis=0), out=inside)
+    start[: len(outermost)] = X[outermost]
+    inside: FloatArray = np.minimum(start + steps * (X[second] - start), high)
+    np.maximum(inside, low, out=inside)
+    return inside
 
 
 def mixtures(at_probes: FloatArray) -> FloatArray:
     """A few columns whose sum of squares, after any linear map, estimates the probes' mean."""
-    return at_probes.T @ _pattern(1)[2]
+    return at_probes.T @ _MIXING
 
 
 def column_scales(mean_squares: FloatArray) -> FloatArray:

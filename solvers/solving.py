@@ -1,14 +1,14 @@
 """`solve`: check the arguments, run a method, and warn of any λ that missed the tolerance."""
 
 import warnings
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from solvers import auto
-from solvers.arrays import FloatArray, RealArray, floats, points, real_array
+from solvers.arrays import LARGEST, FloatArray, RealArray, floats, points, real_array
 from solvers.fit import AccuracyWarning, Fit
 from solvers.kernels.base import Kernel, KernelLike, Wrapped, as_kernel, require_positive
 from solvers.problem import MEMORY, Problem
@@ -53,7 +53,7 @@ def solve(
     require_positive("tol", tol)
     require_positive("memory", memory)
     problem = Problem(
-        kernel=_symmetric(as_kernel(kernel), X),
+        kernel=_vetted(as_kernel(kernel), X),
         X=X,
         y=y.reshape(len(X), -1),
         weights=checked_weights(weights, len(X)),
@@ -77,9 +77,10 @@ def _missed(problem: Problem, error: FloatArray, method: str) -> str:
     missed = np.flatnonzero(~(error <= problem.tol))
     listed = ", ".join(f"{problem.log_lam[i]:.4g} (error {error[i]:.1e})" for i in missed[:5])
     more = f" and {len(missed) - 5} more" if len(missed) > 5 else ""
+    unsolved = " A λ of infinite error may predict NaN." if np.isinf(error).any() else ""
     return (
-        f"{method} missed tol={problem.tol:g} at log_lam = {listed}{more}; see fit.error. "
-        f"Try a larger λ or tol, more memory, or another method."
+        f"{method} missed tol={problem.tol:g} at log_lam = {listed}{more}; see fit.error."
+        f"{unsolved} Try a larger λ or tol, more memory, or another method."
     )
 
 
@@ -89,6 +90,7 @@ def _responses(values: ArrayLike, n: int) -> RealArray:
         raise ValueError("X has no rows.")
     if y.ndim not in (1, 2) or len(y) != n or y.size == 0:
         raise ValueError(f"y must have shape ({n},) or ({n}, k) to match X, not {y.shape}.")
+    _require_moderate("y", y)
     return y
 
 
@@ -102,7 +104,18 @@ def checked_weights(values: ArrayLike | None, n: int) -> RealArray | None:
         raise ValueError(f"weights must not be negative, but one is {weights.min():g}.")
     if not weights.any():
         raise ValueError("weights are all zero, which leaves no data to fit.")
+    _require_moderate("weights", weights)
     return weights
+
+
+def _require_moderate(name: str, values: RealArray) -> None:
+    """Sums of their squares must neither overflow nor vanish."""
+    if values.dtype.itemsize >= 8 and values.dtype.kind == "f":
+        sizes = np.maximum(values.max(axis=0), -values.min(axis=0))
+        if np.any((sizes > LARGEST) | ((sizes > 0) & (sizes < 1 / LARGEST))):
+            raise ValueError(
+                f"{name} must be of a size from {1 / LARGEST:g} to {LARGEST:g}. Rescale it."
+            )
 
 
 def _log_lam(values: ArrayLike) -> FloatArray:
@@ -120,7 +133,7 @@ def _log_lam(values: ArrayLike) -> FloatArray:
 def _whole(name: str, value: object, least: int) -> int:
     if not (isinstance(value, Real) and not value < least and value % 1 == 0):
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value // 1)
+    return int(value) if isinstance(value, Integral) else int(float(value))
 
 
 def _centers(
@@ -142,11 +155,17 @@ def _centers(
     return given
 
 
-def _symmetric(kernel: Kernel, X: RealArray) -> Kernel:
-    """The methods read one triangle of K, so they would not notice a lopsided function."""
+def _vetted(kernel: Kernel, X: RealArray) -> Kernel:
+    """Try a user's function on a few rows: the methods take it on trust to be a kernel."""
     if isinstance(kernel, Wrapped):
         some = floats(X[:: max(1, len(X) // 16)])
         K = kernel.matrix(some, some)
         if np.abs(K - K.T).max() > 1e-7 * np.abs(K).max():
             raise ValueError("kernel must be symmetric, but kernel(A, A) is not.")
+        lowest, *_, highest = np.linalg.eigvalsh(K).repeat(2)
+        if lowest < -1e-6 * abs(highest):
+            raise ValueError(
+                f"kernel must be positive semi-definite, but kernel(A, A) has the eigenvalue "
+                f"{lowest:.3g}."
+            )
     return kernel

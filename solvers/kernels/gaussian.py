@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.arrays import FloatArray
-from solvers.kernels.base import Tiles, require_positive
+from solvers.kernels.base import Tiles
 from solvers.kernels.radial import LOWEST_EXPONENT, Radial
 
 _ROUGH_REACH = -15.0  # of −‖a‖²/2; any wider, and entries could underflow in float32
@@ -16,9 +16,6 @@ class Gaussian(Radial):
     """k(x, x′) = exp(−‖x − x′‖² / 2ℓ²), with ℓ = `length_scale`."""
 
     length_scale: float = 1.0
-
-    def __post_init__(self) -> None:
-        require_positive("length_scale", self.length_scale)
 
     def profile(self, u: FloatArray) -> None:
         np.exp(np.maximum(u, LOWEST_EXPONENT, out=u), out=u)

@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from solvers.arrays import FloatArray
+from solvers.arrays import LARGEST, FloatArray
 from solvers.kernels.base import Kernel, Tiles
 from solvers.kernels.radial import LOWEST_EXPONENT
 
@@ -19,6 +19,9 @@ class InnerProduct(Kernel):
         """Replace each t by the kernel's value."""
 
     def tiles(self, A: FloatArray, B: FloatArray) -> Tiles:
+        with np.errstate(over="ignore"):
+            if not self.diagonal(B).max() < LARGEST:
+                raise ValueError(f"{self} overflows on points this large. Standardise X first.")
         scaled = B / B.shape[1]
         return lambda rows, columns, out: self.profile(
             np.matmul(A[rows], scaled[columns].T, out=out)

@@ -33,7 +33,7 @@ class Matern(Radial):
 
     def __post_init__(self) -> None:
         require_positive("nu", self.nu)
-        require_positive("length_scale", self.length_scale)
+        super().__post_init__()
 
     @property
     def smooth(self) -> bool:

@@ -4,8 +4,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from solvers.arrays import FloatArray, spans
-from solvers.kernels.base import TILE, Kernel, Tiles
+from solvers.arrays import LARGEST, FloatArray, spans
+from solvers.kernels.base import TILE, Kernel, Tiles, require_positive
 
 # exp is forty times slower where it underflows. Above this, so is no product of two entries.
 LOWEST_EXPONENT = -345.0
@@ -18,6 +18,13 @@ class Radial(Kernel):
     """k(x, x′) = profile(−‖x − x′‖² / 2ℓ²), with ℓ = `length_scale` and k(x, x) = 1."""
 
     length_scale: float
+
+    def __post_init__(self) -> None:
+        require_positive("length_scale", self.length_scale)
+        if not 1 / LARGEST <= float(self.length_scale) <= LARGEST:
+            raise ValueError(
+                f"length_scale must be from {1 / LARGEST:g} to {LARGEST:g}. Rescale X."
+            )
 
     @abstractmethod
     def profile(self, u: FloatArray) -> None:

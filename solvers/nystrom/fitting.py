@@ -132,7 +132,7 @@ def _fixed_rank(problem: Problem) -> int | None:
 
 def most_rank(problem: Problem) -> int:
     ranks = range(1, problem.n + 1)
-    return bisect_right(ranks, problem.memory, key=lambda m: needs(problem.sizes, m))
+    return bisect_right(ranks, problem.memory, key=lambda m: math.ceil(needs(problem.sizes, m)))
 
 
 def _seconds(problem: Problem, m: int) -> float:

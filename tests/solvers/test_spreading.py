@@ -1,0 +1,69 @@
+"""One solve over real Dask worker processes."""
+
+import os
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from solvers import Gaussian, solve
+
+RNG = np.random.default_rng(0)
+X = RNG.random((1200, 3))
+Y, WEIGHTS = np.sin(5 * X[:, :2]), RNG.integers(0, 3, 1200)
+SOLVES = [{"method": "nystrom"}, {"rank": 40}, {"method": "blockwise", "memory": 5e6}]
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(2, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def predictions(kernel, **options):
+    return solve(kernel, X, Y, [-7, -4], weights=WEIGHTS, tol=1e-8, **options).predict(X[:50])
+
+
+def on_workers(action):
+    """The Gaussian kernel, which first calls `action` when it runs outside this process."""
+    driver = os.getpid()
+
+    def kernel(A, B):
+        if os.getpid() != driver:
+            action()
+        return Gaussian()(A, B)
+
+    return kernel
+
+
+@pytest.mark.parametrize("options", SOLVES, ids=str)
+def test_every_worker_takes_part_and_the_answer_is_the_same(client, options, tmp_path):
+    kernel = on_workers(lambda: (tmp_path / str(os.getpid())).touch())
+    spread = predictions(kernel, client=client, **options)
+    np.testing.assert_allclose(spread, predictions(Gaussian(), **options), atol=1e-7)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_kernels_own_error_reaches_the_caller(client):
+    with pytest.raises(ZeroDivisionError):
+        predictions(on_workers(lambda: 1 / 0), client=client, rank=40)
+
+
+@pytest.mark.parametrize("options", SOLVES[1:], ids=str)
+def test_a_solve_survives_losing_a_worker(client, options, tmp_path):
+    def die_once():
+        try:
+            (tmp_path / "died").touch(exist_ok=False)
+        except FileExistsError:
+            return
+        os._exit(1)
+
+    client.wait_for_workers(2)
+    spread = predictions(on_workers(die_once), client=client, **options)
+    assert (tmp_path / "died").exists()
+    np.testing.assert_allclose(spread, predictions(Gaussian(), **options), atol=1e-7)
