@@ -7,8 +7,8 @@ import xarray as xr
 
 from orchestrator.analysis import caveats
 from orchestrator.analysis.caveats import Position, counted, describe, pick
+from orchestrator.analysis.intervals import student
 from orchestrator.analysis.pairs import pair_fields
-from orchestrator.analysis.resampling import student
 from orchestrator.analysis.roles import Fields, is_numeric
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict
@@ -27,7 +27,8 @@ def judge_bound(scope: Scope, bound: Bound, claim: str) -> Judgement:
     marks = scope.marked(small, large)
     chosen = caveats.of_choice(marks, raw, roles)
     points = fields["difference"]
-    kinds = points.isel({dim: 0 for dim in points.dims if is_numeric(points[dim])})
+    pooled = [dim for dim in points.dims if is_numeric(points[dim]) or dim == roles.along]
+    kinds = points.isel(dict.fromkeys(pooled, 0))
     verdicts = []
     outcomes = np.full(points.shape, "", dtype=object)
     for position in caveats.combinations(kinds):
@@ -41,7 +42,7 @@ def judge_bound(scope: Scope, bound: Bound, claim: str) -> Judgement:
         )
         each = _point_outcomes(here, waiting, undefined)
         outcomes[tuple(position.get(dim, slice(None)) for dim in points.dims)] = each[()]
-        outcome, finding, numbers = _outcome(scope, here, each)
+        outcome, finding, numbers = _outcome(scope, here, each, used.values)
         notes = []
         if np.any(here["replicates"]):
             notes = caveats.field_notes(fields, position, roles.best)
@@ -76,7 +77,9 @@ def _point_outcomes(fields: Fields, waiting: Any, undefined: Any) -> Any:
     return np.select([case for case, _ in cases], [str(outcome) for _, outcome in cases], "")
 
 
-def _outcome(scope: Scope, fields: Fields, each: Any) -> tuple[Outcome, str, dict[str, Any]]:
+def _outcome(
+    scope: Scope, fields: Fields, each: Any, marks: Any
+) -> tuple[Outcome, str, dict[str, Any]]:
     tally = {str(outcome): int(np.sum(each == outcome)) for outcome in Outcome}
     outcome = next((outcome for outcome in Outcome if tally[outcome]), Outcome.INCONCLUSIVE)
     excess = fields["difference"]
@@ -92,8 +95,8 @@ def _outcome(scope: Scope, fields: Fields, each: Any) -> tuple[Outcome, str, dic
     ratio = fields["ratio"].values
     in_ratios = not np.isnan(ratio[measured]).any()
     severity = np.where(measured, ratio if in_ratios else excess.values, np.nan)
-    if (measured & (each == outcome)).any():
-        severity = np.where(each == outcome, severity, np.nan)
+    if (deciding := measured & (each == outcome)).any():
+        severity = np.where(deciding, severity, np.nan)
     index = np.unravel_index(np.nanargmax(severity), excess.shape)
     worst: Position = dict(zip(excess.dims, map(int, index), strict=True))
     small, large = (float(pick(fields[name], worst)) for name in ("mean", "baseline_mean"))
@@ -101,7 +104,7 @@ def _outcome(scope: Scope, fields: Fields, each: Any) -> tuple[Outcome, str, dic
     numbers |= {"worst": at, "smaller": small, "larger": large, "replicates": count}
 
     total = counted(sum(tally.values()) - tally[Outcome.NOT_APPLICABLE], "point")
-    basis = "" if scope.over is None else f" ({counted(count, 'replicate')})"
+    basis = "" if scope.over is None else f" ({caveats.replicates(count, marks)})"
     sentences = [
         {
             Outcome.SUPPORTED: f"It holds at {tally[outcome]:,} of {total}{basis}.",
@@ -111,7 +114,8 @@ def _outcome(scope: Scope, fields: Fields, each: Any) -> tuple[Outcome, str, dic
         }[outcome]
     ]
     extreme = "closest" if small <= large else "worst"
-    place = f"It is {extreme} at {describe(at)}, where the" if at else "The"
+    subject = "Among those it" if 0 < deciding.sum() < measured.sum() else "It"
+    place = f"{subject} is {extreme} at {describe(at)}, where the" if at else "The"
     sentences.append(f"{place} means are {small:.4g} against {large:.4g}.")
     if outcome == Outcome.SUPPORTED and in_ratios and measured.sum() > 1:
         with np.errstate(divide="ignore"):

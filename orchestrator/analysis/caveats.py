@@ -11,6 +11,8 @@ from orchestrator.analysis.scope import INACCURACY, Mark
 
 Position = Mapping[Hashable, int]
 
+ABSENT = [Mark.PENDING, Mark.FAILED, Mark.NO_VALUE]
+
 
 def combinations(like: xr.DataArray) -> Iterator[dict[Hashable, int]]:
     for index in np.ndindex(like.shape):
@@ -40,17 +42,23 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def replicates(fewest: int, marks: Any) -> str:
+    uneven = np.isin(marks, ABSENT).any()
+    return f"{'at least ' if uneven else ''}{counted(fewest, 'replicate')}"
+
+
 def of_choice(marks: xr.DataArray, fields: Fields, roles: Roles) -> xr.DataArray:
     """The marks of the cells at the best label."""
     if roles.best is None:
         return marks
-    return marks.isel({roles.best: fields["index"].variable})
+    chosen = marks.isel({roles.best: fields["index"].variable})
+    return chosen.drop_vars([name for name in marks.coords if roles.best in marks[name].dims])
 
 
 def flag_counts(marks: xr.DataArray, across: Sequence[str | None]) -> Fields:
     dims = [dim for dim in across if dim]
     return {
-        "missing": marks.isin([Mark.PENDING, Mark.FAILED, Mark.NO_VALUE]).sum(dims),
+        "missing": marks.isin(ABSENT).sum(dims),
         "inaccurate": (marks == Mark.INACCURATE).sum(dims),
     }
 
@@ -92,7 +100,7 @@ def field_notes(fields: Fields, position: Position, best: str | None) -> list[st
 
 def no_interval(over: str | None, parameters: Mapping[str, Any]) -> str:
     if over in parameters:
-        return "One replicate gives no interval."
+        return "A point with one replicate gives no interval."
     return (
         f"There is no {over} axis, so no interval. Name the replicates' axis with `over`, "
         "or write `over: null` if the outputs have no noise."

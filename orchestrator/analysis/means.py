@@ -3,14 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.resampling import (
-    Array,
-    choose,
-    is_dominated,
-    resample,
-    spread,
-    standard_error,
-)
+from orchestrator.analysis.intervals import estimate
+from orchestrator.analysis.resampling import Array, choose, is_dominated, resample
 from orchestrator.analysis.roles import Fields, Roles, as_dataset
 
 
@@ -39,23 +33,18 @@ def mean_fields(values: xr.DataArray, roles: Roles) -> Fields:
     def statistic(stack: Array) -> dict[str, Array]:
         choice = choose(stack)
         means = resample(stack, choice)
-        mean, count = means.mean, means.count
-        se, half = spread(mean, means.resampled, count)
+        mean, se, half = estimate(np.positive, means, count=means.count, exact=roles.exact)
         # The mean of positive values is skewed upwards, and its interval must stay above zero.
-        positive = ~(means.values <= 0).any(-1) & (means.resampled > 0).all((0, -1))
-        factor = np.exp(spread(np.log(mean), np.log(means.resampled), count)[1])
+        positive = ~(means.values <= 0).any(-1)
+        factor = np.exp(estimate(np.log, means, count=means.count, exact=roles.exact)[2])
         low = np.where(positive, mean / factor, mean - half)
         high = np.where(positive, mean * factor, mean + half)
-        if roles.exact:
-            se, low, high = 0 * mean, mean, mean
-        elif stack.shape[1] == 1:
-            se = standard_error(means.values)
         return {
             "mean": mean,
             "se": se,
             "low": low,
             "high": high,
-            "replicates": count,
+            "replicates": means.count,
             "dominated": is_dominated(means.values),
         } | roles.chosen(choice)
 

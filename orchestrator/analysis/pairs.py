@@ -5,14 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.resampling import (
-    Array,
-    choose,
-    is_dominated,
-    resample,
-    spread,
-    standard_error,
-)
+from orchestrator.analysis.intervals import estimate
+from orchestrator.analysis.resampling import Array, choose, is_dominated, resample
 from orchestrator.analysis.roles import Fields, Roles, as_dataset, parameter
 from orchestrator.errors import InputError, suggest
 
@@ -64,14 +58,11 @@ def pair_fields(
         stack, other_stack = (np.where(unpaired, np.nan, s) for s in (stack, other_stack))
         one = resample(stack, choice)
         other = resample(other_stack, other_choice, None if tune_each else one.resampled_index)
-        difference, ratio = one.mean - other.mean, one.mean / other.mean
-        ratio = np.where((one.mean > 0) & (other.mean > 0), ratio, np.nan)
-        se, half = spread(difference, one.resampled - other.resampled, one.count)
-        log_half = spread(np.log(ratio), np.log(one.resampled / other.resampled), one.count)[1]
-        if roles.exact:
-            se = half = log_half = 0 * difference
-        elif stack.shape[1] == 1:
-            se = standard_error(one.values - other.values)
+        difference, se, half = estimate(np.subtract, one, other, count=one.count, exact=roles.exact)
+        log_ratio, _, log_half = estimate(
+            _log_ratio, one, other, count=one.count, exact=roles.exact
+        )
+        ratio = np.where(np.isfinite(log_ratio), one.mean / other.mean, np.nan)
         return {
             "mean": one.mean,
             "baseline_mean": other.mean,
@@ -87,3 +78,7 @@ def pair_fields(
         } | roles.chosen(choice)
 
     return roles.apply(statistic, values, baseline)
+
+
+def _log_ratio(one: Array, other: Array) -> Any:
+    return np.log(one) - np.log(other)

@@ -5,7 +5,7 @@ import math
 import xarray as xr
 
 from orchestrator.analysis.expectations import judge
-from orchestrator.analysis.resampling import student
+from orchestrator.analysis.intervals import student
 from orchestrator.analysis.scope import Scope
 from orchestrator.spec.reports import Rate, ReportSpec
 

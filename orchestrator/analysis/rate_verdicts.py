@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.analysis import caveats
-from orchestrator.analysis.caveats import counted, pick, spell
+from orchestrator.analysis.caveats import pick, spell
 from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
 from orchestrator.analysis.roles import WINDOW, Fields, Roles, broadcast, is_numeric
 from orchestrator.analysis.scope import Mark, Scope
@@ -15,6 +15,7 @@ from orchestrator.errors import InputError
 from orchestrator.spec.reports import Rate
 
 ROUNDING = 1e-9
+SLIGHT_BEND = 0.05
 
 
 def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
@@ -24,6 +25,7 @@ def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
     fields["exponent"] = fields["slope"].copy(data=_exponents(scope, rate, roles, fields))
     marks = scope.marked(values)
     chosen = caveats.of_choice(marks, raw, roles)
+    sizes = (chosen != Mark.UNASKED).any(roles.over or []).sum(roles.along or [])
     verdicts = []
     outcomes = np.full(fields["slope"].shape, "", dtype=object)
     for position in caveats.combinations(fields["slope"]):
@@ -31,14 +33,15 @@ def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
         if not np.any(considered):
             continue
         numbers = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
-        outcome, finding = _outcome(scope, rate, numbers, considered)
+        used = pick(chosen, position)
+        outcome, finding = _outcome(scope, rate, numbers, used)
         notes = []
         if numbers.pop("problem") != NO_VALUES:
             notes = [
-                *_curve_notes(rate, numbers),
+                *_curve_notes(rate, numbers, int(pick(sizes, position))),
                 *caveats.field_notes(fields, position, roles.best),
             ]
-            notes += caveats.cell_notes(pick(chosen, position), considered, roles.best)
+            notes += caveats.cell_notes(used, considered, roles.best)
         at = caveats.labels_at(values, position)
         verdicts.append(Verdict(outcome, claim, at, finding, tuple(notes), numbers))
         outcomes[tuple(position.values())] = str(outcome)
@@ -93,32 +96,34 @@ def _outcome(scope: Scope, rate: Rate, fit: dict[str, Any], marks: Any) -> tuple
         reason = caveats.no_interval(scope.over, scope.parameters)
         return Outcome.INCONCLUSIVE, f"{slope}, against {theory}. {reason}"
     if scope.over is not None:
-        replicates = counted(fit["replicates"], "replicate")
+        replicates = caveats.replicates(fit["replicates"], marks)
         slope += f" (95% interval {low:.{places}f} to {high:.{places}f}, {replicates})"
     least, most = allowed_slopes(exponent, rate.tolerance + ROUNDING, rate.side)
-    margin = f"{rate.tolerance:g}"
+    beyond = f"more than {rate.tolerance:g} " if rate.tolerance else ""
     inside = {
-        "both": f"within {margin} of {theory}",
-        "at_most": f"no more than {margin} above {theory}",
-        "at_least": f"no more than {margin} below {theory}",
+        "both": f"within {rate.tolerance:g} of {theory}",
+        "at_most": f"not {beyond}above {theory}",
+        "at_least": f"not {beyond}below {theory}",
     }[rate.side]
     if least <= low and high <= most:
         return Outcome.SUPPORTED, f"{slope}: {inside}."
     if low > most or high < least:
         direction = "above" if low > most else "below"
-        return Outcome.CONTRADICTED, f"{slope}: more than {margin} {direction} {theory}."
+        return Outcome.CONTRADICTED, f"{slope}: {beyond}{direction} {theory}."
     return Outcome.INCONCLUSIVE, f"{slope}: too uncertain to say whether it is {inside}."
 
 
-def _curve_notes(rate: Rate, fit: dict[str, Any]) -> list[str]:
+def _curve_notes(rate: Rate, fit: dict[str, Any], sizes: int) -> list[str]:
     notes = []
+    if fit["points"] < sizes:
+        notes.append(f"Only {fit['points']:,} of the {sizes:,} sizes have values.")
     first, second = fit["first_half"], fit["second_half"]
-    if fit["bends"] and abs(second - first) > rate.tolerance / 2:
+    if fit["bends"] and abs(second - first) > SLIGHT_BEND:
         notes.append(
             f"The curve bends, so it is no single power law: its slope is {first:.2f} over the "
             f"smaller half of {rate.along} and {second:.2f} over the larger."
         )
-    if fit["points"] == 2:
+    if fit["points"] == 2 and math.isfinite(fit["slope"]):
         notes.append("Two sizes cannot show whether the curve bends.")
     if rate.precision and (half := (fit["high"] - fit["low"]) / 2) > rate.precision:
         notes.append(f"The half-width is {half:.2g}, above the {rate.precision:g} asked for.")

@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.resampling import Array, choose, is_dominated, resample, spread
+from orchestrator.analysis.intervals import estimate
+from orchestrator.analysis.resampling import Array, choose, is_dominated, resample
 from orchestrator.analysis.roles import WINDOW, Fields, Roles, as_dataset, is_numeric, parameter
 from orchestrator.errors import InputError
 
@@ -50,6 +51,8 @@ def rate_fields(
     """`fit_rate`'s results, and local_* slopes in up to `windows` runs of neighbouring sizes."""
     if not is_numeric(sizes):
         raise InputError(f"{sizes.name or 'It'} is not a number, so there is no slope along it.")
+    if roles.over in sizes.dims:
+        raise InputError(f"The size changes with {roles.over}, so the means have no one size.")
 
     def statistic(stack: Array, size_stack: Array) -> dict[str, Array]:
         choice = choose(stack)
@@ -61,10 +64,13 @@ def rate_fields(
         weights = _slope_weights(log_x, spans)
         weights = np.concatenate([weights, weights[:, 2:3] - weights[:, 1:2]], axis=1)
         weights[problem > 0] = np.nan
-        slopes = (weights @ log_mean[..., None])[..., 0]
-        resampled = weights @ np.where(used[..., None], np.log(means.resampled), 0)
         count = means.count.min(-1, where=used, initial=stack.shape[-1]) * used.any(-1)
-        se, half = (0 * slopes,) * 2 if roles.exact else spread(slopes, resampled, count[:, None])
+        slopes, se, half = estimate(
+            lambda mean: weights @ np.where(used[..., None], np.log(mean), 0),
+            means,
+            count=count[:, None],
+            exact=roles.exact,
+        )
         low, high, local = slopes - half, slopes + half, np.s_[:, 3:-1]
         return {
             "slope": slopes[:, 0],

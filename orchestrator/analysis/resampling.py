@@ -1,4 +1,4 @@
-"""Means over replicates, the best of several candidates, and the uncertainty of both.
+"""Means over replicates, the best of several candidates, and resamples of both.
 
 Arrays here are laid out as (group, candidate, point, replicate). A group is one combination of
 the axes that are left alone, a candidate is a label of the `best` axis, and a point is a label of
@@ -17,7 +17,6 @@ from orchestrator.streams import stream
 Array = NDArray[Any]
 
 RESAMPLES = 2000
-LEVEL = 0.95
 MAX_BLOCKS = 1000
 
 
@@ -53,6 +52,13 @@ class Means:
     mean: Array
     resampled: Array
     resampled_index: Array
+
+    @property
+    def left_out(self) -> Array:
+        """The means without each replicate in turn."""
+        excess = np.where(np.isnan(self.values), 0, self.values - self.mean[..., None])
+        means: Array = self.mean[..., None] - excess / np.maximum(self.count - 1, 1)[..., None]
+        return means
 
 
 def mean_and_count(values: Array) -> tuple[Array, Array]:
@@ -104,48 +110,6 @@ def resample(values: Array, choice: Choice, given: Array | None = None) -> Means
             np.copyto(rechosen, rival, where=wins[:, None])
     observed = mean_and_count(values)[0][np.arange(len(values))[:, None], index].swapaxes(1, 2)
     return Means(chosen, count, mean, np.stack([held, rechosen, observed]), index)
-
-
-def spread(estimate: Array, resampled: Array, count: Array) -> tuple[Array, Array]:
-    """The standard error and the 95% half-width of an estimate, given it on `Means.resampled`.
-
-    The interval is symmetric, so it allows for the optimism of a tuned mean. It is a Student
-    interval, widened if the errors have a far tail, as when a rival candidate sometimes wins.
-    """
-    distance = np.abs(_errors(estimate[..., None], resampled))
-    distance[np.isnan(distance)] = np.inf
-    typical = np.sqrt(_mean_square(distance))
-    rank = round(LEVEL * RESAMPLES)
-    tail = np.partition(distance, rank, axis=-1)[..., rank] / student(np.inf)
-    # Resampling sees the variance with divisor r, where r - 1 is unbiased.
-    unbias = np.where((count > 1) & np.isfinite(estimate), np.sqrt(count / (count - 1)), np.nan)
-    return unbias * typical, unbias * student(count) * np.maximum(typical, tail)
-
-
-def _errors(estimate: Array, resampled: Array) -> Any:
-    """Each resample's error: the noise in its own choice, plus the gap from that choice to ours.
-
-    An observed gap between two candidates holds noise too. Counted twice, that noise would make a
-    95% interval cover over 99% of the time, so gaps count only beyond twice their noise.
-    """
-    if len(resampled) == 1:
-        return resampled[0] - estimate
-    held, rechosen, observed = resampled
-    noise, gap = rechosen - observed, observed - estimate
-    signal = 1 - 4 * _mean_square(noise - (held - estimate)) / _mean_square(gap)
-    return noise + np.sqrt(np.fmax(signal, 0))[..., None] * gap
-
-
-def _mean_square(values: Array) -> Any:
-    defined = np.isfinite(values)
-    return np.square(np.where(defined, values, 0)).sum(-1) / defined.sum(-1)
-
-
-def student(count: Any, tests: int = 1) -> Any:
-    """The multiple of a standard error that gives 95% over all of several tests."""
-    from scipy.special import stdtrit
-
-    return stdtrit(np.clip(count - 1, 1, 1e9), 1 - (1 - LEVEL) / (2 * tests))
 
 
 def is_dominated(values: Array) -> Array:

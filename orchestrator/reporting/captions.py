@@ -33,7 +33,7 @@ def caption(plot: Plot, roles: Roles, at: Mapping[str, Any], data: pd.DataFrame)
     if roles.best and plot.show != "best":
         unit = "point" if plot.pointwise or plot.show == "slope" else "curve"
         sentences.append(
-            f"The curves are those nearest the best {roles.best}, which is drawn heavier."
+            f"The curves are for labels around the best {roles.best}, which is drawn heavier."
             if plot.near
             else f"Each {unit} is at the {roles.best} with the lowest {plot.y[0]}."
         )

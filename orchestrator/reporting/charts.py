@@ -9,14 +9,15 @@ from orchestrator.analysis.caveats import Position, pick
 from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.roles import Fields
 from orchestrator.analysis.scope import Scope
-from orchestrator.reporting.curves import Curve, Pen, fitted_slope, read_curve, scale_factor
-from orchestrator.reporting.lettering import Lettering, signed, written
+from orchestrator.formulas import Formula
+from orchestrator.reporting.curves import Curve, Key, Pen, fitted_slope, read_curve, scale_factor
+from orchestrator.reporting.lettering import Lettering, written
 from orchestrator.reporting.placement import NEAR, Placement, Y
-from orchestrator.reporting.series import is_theory
 from orchestrator.spec.reports import Plot
 
 PALETTE = 8
 MOST_KEYS = 15
+VAGUE = {"none", "auto", "default", "yes", "no", ""}
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Panel:
     title: str
     ylabel: str
     curves: list[Curve] = field(default_factory=list)
-    keys: dict[Pen, str] = field(default_factory=dict)
+    keys: dict[Pen, Key] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,12 @@ class Chart:
     colour_bar: tuple[str, list[str]] | None
 
     @property
+    def panels(self) -> list[Panel]:
+        return [panel for row in self.rows for panel in row]
+
+    @property
     def curves(self) -> list[Curve]:
-        return [curve for row in self.rows for panel in row for curve in panel.curves]
+        return [curve for panel in self.panels for curve in panel.curves]
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,11 @@ class Composer:
     def _unscaled(self) -> list[str]:
         return [text for text in self.series if text not in self.plot.scale_to]
 
+    def _is_guide(self, text: str) -> bool:
+        """Whether a y is scaled, or a formula of the parameters alone."""
+        measured = Formula(text).names & {*self.scope.outputs, self.scope.over}
+        return text in self.plot.scale_to or not measured
+
     def _positions(self, role: str) -> list[dict[Any, int]]:
         dim = self.placement.dims.get(role)
         if dim is None:
@@ -99,7 +109,11 @@ class Composer:
         return np.ravel(pick(values, position)).tolist()[0]
 
     def _setting(self, name: str, position: Position) -> str:
-        return self.letter.setting(name, self._value(name, position))
+        """A text label speaks for itself, unless it or a sibling is as vague as "none"."""
+        label, labels = self._value(name, position), self.scope.parameter(name).values.ravel()
+        if isinstance(label, str) and not (VAGUE & set(labels)) - self.letter.labels.keys():
+            return self.letter.label(label)
+        return self.letter.setting(name, label)
 
     def _panel(self, position: Position) -> Panel:
         plot, dims, names = self.plot, self.placement.dims, self.placement.names
@@ -132,7 +146,7 @@ class Composer:
             return written(plot.ylabel)
         if plot.show == "best":
             return f"best {self.letter.name(str(plot.best))}"
-        measured = [y for y in ys if y in self._unscaled and not is_theory(self.scope, y)]
+        measured = [y for y in ys if not self._is_guide(y)]
         name = self.letter.name(measured[0]) if len(measured) == 1 else ""
         if plot.show == "mean":
             return name or "mean"
@@ -141,9 +155,7 @@ class Composer:
 
     def _curve(self, text: str, ys: list[str], at: Position, shade: int, shades: int) -> Curve:
         fields = self.series[text]
-        kind: Literal["data", "guide"] = "data"
-        if text in self.plot.scale_to or is_theory(self.scope, text):
-            kind = "guide"
+        kind: Literal["data", "guide"] = "guide" if self._is_guide(text) else "data"
         if "hue" in self.placement.dims:
             ramp = NEAR in at or shades > PALETTE
             bold = NEAR in at and bool(pick(fields["is_best"], at))
@@ -153,28 +165,27 @@ class Composer:
             pen = replace(pen, marked=shades <= MOST_KEYS)
         else:
             target = self.plot.scale_to.get(text, text)
-            peers = [y for y in ys if self.plot.scale_to.get(y, y) == target and y != target]
-            dash = 1 + peers.index(text) if text in peers else int(kind == "guide")
+            peers = [y for y in ys if self.plot.scale_to.get(y) == target]
+            guides = [y for y in self.series if self._is_guide(y)]
+            dash = 1 + guides.index(text) if text in guides else 0
             # One bound shares its target's colour; several need their own.
             colour = list(self.series).index(target if len(peers) == 1 else text)
             pen = Pen(kind, colour, None, dash)
         return read_curve(text, fields, at, pen, self.plot, self._categories)
 
-    def _keys(self, curve: Curve, ys: list[str], at: Position, shades: int) -> dict[Pen, str]:
-        fields, best = self.series[curve.name], self.placement.roles.best
+    def _keys(self, curve: Curve, ys: list[str], at: Position, shades: int) -> dict[Pen, Key]:
+        fields, best, pen = self.series[curve.name], self.placement.roles.best, curve.pen
         name = self.letter.name(curve.name) + (", scaled" * (curve.name in self.plot.scale_to))
         hue = self._setting(self.placement.names["hue"], at) if "hue" in self.placement.dims else ""
-        slope = fitted_slope(fields, at) if curve.pen.kind == "data" else ""
+        slope = fitted_slope(fields, at) if pen.kind == "data" else ""
         if hue and len(ys) > 1 and not slope:
-            keys = {replace(curve.pen, colour=None, ramp=None, bold=False, marked=False): name}
-            return ({replace(curve.pen, dash=0): hue} if curve.pen.kind == "data" else {}) | keys
-        parts = [name * (len(ys) > 1), hue + " (best)" * curve.pen.bold]
+            keys = {Pen(pen.kind, dash=pen.dash, marked=False): Key(name)}
+            return ({replace(pen, dash=0): Key(hue)} if pen.kind == "data" else {}) | keys
+        tuning = ""
         if best and NEAR not in at and (slope or shades == 1) and curve.name == self.plot.y[0]:
-            label = pick(fields[f"best_{best}"], at)
-            if np.ndim(label) == 0:
-                parts.append(self.letter.setting(best, np.asarray(label).tolist()))
-        label = ": ".join(filter(None, [", ".join(filter(None, parts)), slope]))
-        return {curve.pen: label} if label else {}
+            label = np.asarray(pick(fields[f"best_{best}"], at))
+            tuning = "" if label.ndim else self.letter.setting(best, label.tolist())
+        return {pen: Key(", ".join(filter(None, [name * (len(ys) > 1), hue])), tuning, slope)}
 
     def _add_references(self, panel: Panel, firsts: list[tuple[Position, Curve]]) -> None:
         """One black line if the theory is the same for every hue; else one in each colour."""
@@ -194,8 +205,9 @@ class Composer:
             if not same:
                 line = replace(line, pen=Pen("theory", curve.pen.colour, curve.pen.ramp))
                 if slope and curve.pen in panel.keys:
-                    panel.keys[curve.pen] += f" (theory {signed(slope)})"
-            panel.keys[Pen("theory")] = f"{name}: slope {signed(slope)}" if slope and same else name
+                    key = panel.keys[curve.pen]
+                    panel.keys[curve.pen] = replace(key, slope=f"{key.slope} (theory {slope})")
+            panel.keys[Pen("theory")] = Key(name, slope=slope if same else "")
             panel.curves.append(line)
 
 

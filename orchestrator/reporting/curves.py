@@ -29,6 +29,19 @@ class Pen:
 
 
 @dataclass(frozen=True)
+class Key:
+    """A line of a legend, as in "SATL, C = 2: slope −0.78 ± 0.04"."""
+
+    name: str
+    tuning: str = ""
+    slope: str = ""
+
+    def text(self, word: str = "slope ") -> str:
+        subject = ", ".join(filter(None, [self.name, self.tuning]))
+        return ": ".join(filter(None, [subject, self.slope and word + self.slope]))
+
+
+@dataclass(frozen=True)
 class Curve:
     """Points in the order of x. `numbers` are the same points in full, for the figure's CSV."""
 
@@ -106,4 +119,4 @@ def fitted_slope(fields: Fields, at: Position) -> str:
     half = pick(fields["slope_high"], at) - slope
     places = 3 if 1e-9 < half < 0.01 else 2
     margin = f" ± {max(half, 0.001):.{places}f}" if 1e-9 < half < np.inf else ""
-    return f"slope {signed(f'{slope:.{places}f}')}{margin}"
+    return signed(f"{slope:.{places}f}{margin}")

@@ -57,6 +57,7 @@ def _against_main_axis(
     taken = [over, scope.axis(keys.get("best")), scope.axis(keys.get("hue"))]
     free = [str(dim) for dim in sizes if dim not in taken and sizes[dim] > 1]
     free.sort(key=lambda dim: (dim != "n", not is_numeric(scope.data[dim]), -sizes[dim]))
+    x = None if x in (keys.get("best"), keys.get("hue")) else x
     if x := x or next(iter(free), None) or keys.pop("hue", None):
         values = np.concatenate([_means(scope.values(y), over) for y in ys])
         log = "x" * _is_wide(scope.parameter(x).values, 15) + "y" * _is_wide(values, 30)

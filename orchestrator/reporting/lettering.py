@@ -35,9 +35,6 @@ class Lettering:
         return spell(label) if isinstance(label, bool) else number(label)
 
     def setting(self, name: str, label: Any) -> str:
-        """As in α = 2. A text label speaks for itself."""
-        if isinstance(label, str) and label not in ("none", "auto", ""):
-            return self.label(label)
         return f"{self.name(name)} = {self.label(label)}"
 
 

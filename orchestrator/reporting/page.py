@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -36,6 +37,7 @@ def _environment() -> jinja2.Environment:
         "describe": describe,
         "duration": _duration,
         "is_numbers": is_numbers,
+        "minus": lambda text: re.sub(r"(?<= )-(?=\d)", "−", text),
         "sketch": _sketch,
     }
     return environment

@@ -13,7 +13,6 @@ from orchestrator.analysis.rates import rate_fields
 from orchestrator.analysis.roles import Fields, Roles, is_numeric
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
-from orchestrator.formulas import Formula
 from orchestrator.reporting.placement import NEAR, Placement
 from orchestrator.spec.reports import Plot, Rate
 
@@ -41,7 +40,8 @@ def compute_series(
             tuned = roles.labelled(choice := tune(values, roles), values)
             index = choice["index"]
             if plot.near:
-                index, tuned["is_best"] = _around(index, values.sizes[roles.best], plot.near)
+                index = _around(index, values.sizes[roles.best], plot.near, plot.stride)
+                tuned["is_best"] = index == choice["index"]
         inputs = {"x": scope.parameter(plot.x), "marks": scope.marked(values)}
         if reference is not None and not series:
             inputs["reference"] = reference
@@ -60,11 +60,6 @@ def compute_series(
             fields |= _slopes(values, inputs["x"], own, placement.x, index)
         series[text] = fields
     return series
-
-
-def is_theory(scope: Scope, text: str) -> bool:
-    """Whether a y is a formula of the parameters alone."""
-    return not Formula(text).names & {*scope.outputs, scope.over}
 
 
 def _statistic(
@@ -109,10 +104,14 @@ def _at(array: xr.DataArray, dim: str | None, index: xr.DataArray | None) -> xr.
     return array if index is None or dim not in array.dims else array.isel({dim: index.variable})
 
 
-def _around(index: xr.DataArray, size: int, near: int) -> tuple[xr.DataArray, xr.DataArray]:
-    near = min(near, size)
-    positions = (index - near // 2).clip(0, size - near) + xr.DataArray(np.arange(near), dims=NEAR)
-    return positions, positions == index
+def _around(index: xr.DataArray, size: int, near: int, stride: int) -> xr.DataArray:
+    """Positions that include the best one, as centrally as the axis allows."""
+    near = min(near, max(1, size // stride))
+    before = np.minimum(
+        index // stride, np.maximum(near // 2, near - 1 - (size - 1 - index) // stride)
+    )
+    positions: xr.DataArray = index + stride * (xr.DataArray(np.arange(near), dims=NEAR) - before)
+    return positions
 
 
 def _reference(

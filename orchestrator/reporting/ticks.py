@@ -49,10 +49,16 @@ class RoundFormatter(Formatter):
         return [number(value, scientific) for value in values]
 
 
-def use_log_ticks(axis: Axis) -> None:
+def use_log_ticks(axis: Axis, sizes: Sequence[float]) -> None:
+    """A few round, well-spaced `sizes` are the best ticks of all."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(RoundLocator())
     axis.set_major_formatter(RoundFormatter())
+    are_round = len(sizes) > 2 and all(0 < s < 1e4 and float(f"{s:.3g}") == s for s in sizes)
+    if are_round and np.diff(np.log(sizes)).min() > math.log(high / low) / (MOST_TICKS + 0.5):
+        axis.set_ticks(sizes)
+        axis.set_ticks([], minor=True)
+        return
+    axis.set_major_locator(RoundLocator())
     minor = np.array(LogLocator(subs=range(1, 10), numticks=99).tick_values(low, high))
     axis.set_ticks(minor[(low <= minor) & (minor <= high) & (high / low < 1e5)], minor=True)
     axis.set_minor_formatter(NullFormatter())

@@ -161,7 +161,7 @@ class Plot(Entry):
 
     hue, row, col  axes for colours and panels; `row: y` or `col: y` gives each y its own panel
     best       one label for each curve, tuned on the first y; for each point if `pointwise`
-    near       with `best`, draws this many labels around the best one, as the hue
+    near       with `best`, draws this many labels around the best one, `stride` labels apart
     show       mean; slope (of y `along` another axis); local_slope (between neighbouring x);
                or best (the `best` label at each x)
     reference  the theory, as a dashed line: scaled to the first curve if it varies with x, and
@@ -179,6 +179,7 @@ class Plot(Entry):
     col: Name | None = None
     pointwise: bool = False
     near: Annotated[int, Field(ge=1, le=15)] | None = None
+    stride: Annotated[int, Field(ge=1)] = 1
     show: Literal["mean", "slope", "local_slope", "best"] = "mean"
     along: Expression | None = None
     log: Literal["x", "y", "xy", "none"] = "none"
@@ -219,11 +220,8 @@ class Plot(Entry):
             (self.scale_to and self.show != "mean", "scale_to", "applies to means only."),
             (self.near and not self.best, "near", needs_best),
             (self.near and self.hue, "near", "colours the labels of `best`. Use col, not hue."),
-            (
-                self.near and (self.pointwise or self.show == "best"),
-                "near",
-                "needs one best label.",
-            ),
+            (self.near and (self.pointwise or self.show == "best"), "near", "needs one best."),
+            (self.stride > 1 and not self.near, "stride", "is only for `near`."),
             (self.pointwise and not self.best, "pointwise", needs_best),
             (self.show == "best" and not self.best, "show", needs_best),
             (self.show == "slope" and not self.along, "show", "needs `along`, as in along: n."),

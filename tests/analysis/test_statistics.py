@@ -165,6 +165,7 @@ def test_mistakes_name_their_remedy():
         (lambda: fit_rate(ds["risk"], along="N"), "Did you mean n"),
         (lambda: fit_rate(ds["risk"], over="rep"), "rep is not a parameter"),
         (lambda: fit_rate(ds["risk"], best="n"), "another role"),
+        (lambda: fit_rate(ds["risk"], along="n + seed"), "changes with seed"),
         (lambda: fit_rate(ds), "one numeric output"),
         (lambda: compare(ds["risk"], "C", 9), "Choose from: 1, 2, 3, 4"),
     ]:

@@ -116,6 +116,7 @@ def test_a_bound_is_judged_for_each_text_label_and_waits_for_pending_points():
     ds = make_cube(grid, outputs)
     found = [(v.at["kernel"], v.verdict) for v in verdicts(ds, {"bound": "y <= limit"})]
     assert found == [("polynomial", "supported"), ("gaussian", "not_applicable")]
+    assert len(verdicts(ds, {"bound": "y <= limit", "best": "n", "along": "kernel"})) == 1
     assert verdicts(spoil(ds, 0, n=400), {"bound": "y <= limit"})[0].verdict == "inconclusive"
 
 

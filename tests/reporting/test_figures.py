@@ -48,6 +48,7 @@ def test_a_scaled_curve_lies_on_its_target_and_its_data_stay_unscaled():
 def test_near_draws_the_labels_around_the_best():
     data = figure(near=3).data.query("y == 'risk'")
     assert sorted(set(data["C"])) == [1, 2, 3] and set(data.query("is_best == True")["C"]) == {2}
+    assert set(figure(near=3, stride=2).data["C"].dropna()) == {2, 4}
     means = power_law()["risk"].mean("seed")
     for row in data.itertuples():
         assert row.value == pytest.approx(means.sel(n=row.n, C=row.C, alpha=row.alpha).item())

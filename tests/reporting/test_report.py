@@ -59,6 +59,7 @@ def test_a_comparison_table_has_the_public_functions_numbers():
     expected = compare(ds["risk"], "alpha", 3, best="C")
     for name in ("difference", "se", "ratio_low"):
         assert table.data[name].tolist() == pytest.approx(expected[name].values.ravel())
+    assert list(table.rounded())[:4] == ["n", "alpha", "best C", "mean"]
     assert table.rounded()["finding"].tolist() == ["higher", "baseline"] * 6
 
 
