@@ -30,8 +30,9 @@ figures:
     scale_to: {variance_bound_sharp: variance, bias_intrinsic + bias_reweighting: bias2}
     col: alpha
     row: C
+    ylabel: test error
   - name: variance
-    caption: The variance peaks just past n = d. The sharp bound peaks with it; the printed one may not.
+    caption: The variance near interpolation, with Theorem 4.4 as printed and in its sharp form.
     x: n
     y: [variance, variance_bound, variance_bound_sharp]
     scale_to: variance

@@ -30,3 +30,5 @@ figures:
     col: alpha
     select: {C: 1}
     log: xy
+    ylabel: squared bias
+    slopes: false

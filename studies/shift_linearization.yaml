@@ -1,8 +1,8 @@
 name: shift_linearization
 description: >
   Lemmas 4.2 and 4.3. As n = d grows, does each kernel approach a linear one, on the training inputs
-  and between them and shifted test points? The lemmas give no rate, so each verdict asks only that
-  the error falls, at least like n^(-0.1). Lemma 4.3 is tried as printed and with Table 2 corrected.
+  and between them and shifted test points? For Gaussian inputs the proofs give n^(-1/2), up to
+  logarithms. Lemma 4.3 is tried with Table 2 corrected, and as printed, where it fails.
 experiment: linearization
 grid:
   n: [50, 100, 200, 400, 800]
@@ -20,19 +20,9 @@ labels:
   vector_error: Lemma 4.3, corrected
   vector_error_printed: Lemma 4.3, as printed
 expect:
-  - {name: Lemma 4.2, rate: matrix_error, along: n, exponent: -0.1, side: at_most, tolerance: 0}
-  - name: Lemma 4.3, corrected
-    rate: vector_error
-    along: n
-    exponent: -0.1
-    side: at_most
-    tolerance: 0
-  - name: Lemma 4.3 as printed, which fails
-    rate: vector_error_printed
-    along: n
-    exponent: -0.1
-    side: at_most
-    tolerance: 0
+  - {name: Lemma 4.2, rate: matrix_error, along: n, exponent: -0.5, side: at_most}
+  - {name: Lemma 4.3 corrected, rate: vector_error, along: n, exponent: -0.5, side: at_most}
+  - {name: Lemma 4.3 as printed, rate: vector_error_printed, along: n, exponent: -0.5, side: at_most}
 figures:
   - name: errors
     x: n
@@ -41,3 +31,4 @@ figures:
     row: alpha
     log: xy
     ylabel: error
+    slopes: false

@@ -2,16 +2,16 @@ name: shift_weighting
 description: >
   Does importance weighting help? No weights, the true ratio and the truncated ratio are fitted to
   the same draws, as the shift grows and at each C. The paper holds that weights act as a
-  regulariser that depends on the data, so they should matter only where lambda is not negligible.
+  regulariser that depends on the data, and that they can lower the variance.
 experiment: covariate_shift
 grid:
   n: 200
   d: 100
   alpha: 1
   h: [0.25, 0.5, 1, 2, 4, 8]
-  C: {from: 1e-4, to: 10, num: 11, log: true}
+  C: {from: 1e-4, to: 100, num: 13, log: true}
   weighting: [none, ratio, truncated]
-  clip: 2                       # the paper's 10 is never reached at h = 1
+  clip: 2                       # the paper's 10 is not reached at a small h
   seed: {count: 30}
   n_test: 1000
 labels:
@@ -36,6 +36,7 @@ figures:
     col: h
     hue: weighting
     select: {h: [0.5, 2, 8]}
-    log: x
+    where: C <= 10
+    log: xy
   - {name: tuned, x: h, y: risk, hue: weighting, best: C, pointwise: true, log: x}
   - {name: ess, x: h, y: ess, hue: weighting, select: {C: 0.1}, log: xy}

@@ -114,7 +114,8 @@ def covariate_shift(
 
     if callable(estimator):
         data = {"kernel": sample.kernel, "weights": sample.weights, "X_target": sample.X_target}
-        offers = (cell | data | {"C": c, "lam": one} for c, one in zip(Cs, lam, strict=True))
+        settings = zip(Cs, lam, np.log(lam), strict=True)
+        offers = (cell | data | {"C": c, "lam": one, "log_lam": log} for c, one, log in settings)
         noises = noise * standard_noise(seed, n, noise_draws or PLUG_IN_DRAWS)
         risks = list(plug_in_risks(sample, noises, estimator, offers))
     elif noise_draws is None:

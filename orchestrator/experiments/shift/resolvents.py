@@ -44,7 +44,7 @@ class _WrittenOut:
 
     def sums(self, a: FloatArray, columns: int) -> tuple[float, float]:
         p, f = self.norms[columns]
-        return a @ p, a @ f
+        return float(a @ p), float(a @ f)
 
 
 def _write_out(U: FloatArray, gram: FloatArray, s2: FloatArray) -> _WrittenOut | None:

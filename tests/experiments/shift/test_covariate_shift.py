@@ -112,6 +112,18 @@ def test_noise_draws_estimate_the_variance_and_keep_the_rest_exact():
     assert not exact["risk_se"].any()
 
 
+@pytest.mark.filterwarnings("default")
+def test_a_spread_cell_equals_a_local_one():
+    from distributed import Client
+
+    cell = SMALL | {"n": 600, "C": C[1:], "solver": "blockwise", "noise_draws": 2}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=1, threads_per_worker=1, **loopback) as dask:
+        spread = covariate_shift(**cell, client=dask)
+        assert any(dask.run(lambda dask_worker: dask_worker.state.executed_count).values())
+    assert_same(spread, covariate_shift(**cell), RISKS, 1e-5)
+
+
 def restated(X, y, kernel, lam, weights):
     a = np.linalg.solve(kernel(X, X) + np.diag(len(X) * lam / weights), y)
     centers = X.copy()
