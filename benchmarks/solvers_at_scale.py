@@ -158,6 +158,7 @@ def direct(n):
 
 
 def spread(name, n, options):
+    """The driver is the same in both runs; the workers have one thread each."""
     from distributed import Client, LocalCluster
 
     def on(workers):
@@ -167,7 +168,7 @@ def spread(name, n, options):
             Client(cluster) as client,
         ):
             client.run(use_one_thread)
-            return ours(n, workers, options | {"client": client})
+            return ours(n, CORES, options | {"client": client})
 
     one, two = on(1), on(2)
     note = difference(two.predictions, one.predictions, 2e-6)

@@ -1,10 +1,12 @@
 """Running the tasks of one solve on a Dask client, and again if a worker is lost."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar
+from uuid import uuid4
 
 Result = TypeVar("Result")
 
@@ -41,36 +43,51 @@ class Workers:
             try:
                 for i in range(done, len(calls)):
                     if i not in futures or futures[i].cancelled():
-                        arguments = [self._sent(argument) for argument in calls[i]]
-                        futures[i] = self._client.submit(function, *arguments, pure=False)
+                        futures[i] = self._submit(function, calls[i])
                 while done < len(calls):
                     yield futures[done].result()
                     del futures[done]
                     done, losses = done + 1, 0
-            except (CancelledError, OSError) as error:
+            except (CancelledError, OSError):
                 # Dask reruns a lost task itself, but cancels one whose scattered input is lost.
                 losses += 1
-                if losses == _ATTEMPTS or isinstance(error, TimeoutError):
+                if losses == _ATTEMPTS:
                     raise
+
+    def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        # Nested, so that it travels by value and the scheduler need not import this package.
+        # Unpickling inside the task makes a missing module an exception, not a dead worker.
+        def unpack_and_call(*packed: bytes) -> Any:
+            function, *arguments = map(pickle.loads, packed)
+            return function(*arguments)
+
+        key = f"{function.__name__}-{uuid4().hex}"
+        return self._client.submit(
+            unpack_and_call, *map(self._sent, (function, *arguments)), key=key
+        )
 
     def _sent(self, argument: Any) -> Any:
         if not isinstance(argument, Parcel):
-            return argument
+            return pickle.dumps(argument)
+        from solvers.packing import pack
+
         if argument.future is None or argument.future.status not in ("pending", "finished"):
-            where = None
-            if not argument.everywhere:
-                slots = [name for name, threads in self._alive().items() for _ in range(threads)]
-                where = [slots[next(self._turn) % len(slots)]]
+            slots = [name for name, threads in self._alive().items() for _ in range(threads)]
             [argument.future] = self._client.scatter(
-                [argument.value],
-                workers=where,
+                [pack(argument.value)],
+                workers=None if argument.everywhere else [slots[next(self._turn) % len(slots)]],
                 broadcast=argument.everywhere,
                 hash=False,
-                timeout=_WAIT_FOR_A_WORKER if where is None else 2,
+                timeout=2,  # for that worker to be there; it may just have died
             )
         return argument.future
 
     def _alive(self) -> dict[str, int]:
         while not (alive := self._client.nthreads()):
-            self._client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
+            try:
+                self._client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
+            except TimeoutError:
+                raise RuntimeError(
+                    f"The client has had no workers for {_WAIT_FOR_A_WORKER} s. Start some."
+                ) from None
         return dict(alive)

@@ -97,13 +97,15 @@ def _factor(problem: Problem, rows: Rows, rough: bool) -> FloatArray:
     """Grow the factor until more of it would cost more than the passes that it saves."""
     rng = np.random.default_rng(problem.seed)
     cholesky = PivotedCholesky(problem.kernel, rows.X, rows.root_weights, _most_rank(problem), rng)
+    # Passes are cheaper when rough, or on a cluster, which does not help with the factor.
+    speedup = (2 if rough else 1) * (1 if problem.client is None else 3)
     while added := cholesky.grow():
         rank = len(cholesky.factor)
         # The newest columns are about as large as the eigenvalues that remain.
         left = float(np.linalg.norm(cholesky.factor[-added:])) ** 2 / added
-        iterating = _iteration_seconds(problem, problem.shifts, rank, left) / (2 if rough else 1)
+        iterating = _iteration_seconds(problem, problem.shifts, rank, left) / speedup
         settled = cholesky.residual.sum() < problem.tol * problem.shifts.min()
-        if settled or _setup_seconds(problem, rank) > 0.5 * iterating + 1e-2:
+        if settled or _setup_seconds(problem, rank) > 0.5 * iterating + 0.03:
             break
     return cholesky.factor
 
@@ -111,7 +113,7 @@ def _factor(problem: Problem, rows: Rows, rough: bool) -> FloatArray:
 def _setup_seconds(problem: Problem, rank: float) -> float:
     n, d, _, lams = problem.sizes
     entries = n * rank * (problem.kernel.seconds(d) + 5e-9)
-    return entries + FLOP * rank**2 * (2 * n + (8 if lams > FEW_SHIFTS else lams / 3) * rank)
+    return 0.02 + entries + FLOP * rank**2 * (2 * n + (8 if lams > FEW_SHIFTS else lams / 3) * rank)
 
 
 def _iteration_seconds(problem: Problem, shifts: FloatArray, rank: float, left: float) -> float:
@@ -121,7 +123,7 @@ def _iteration_seconds(problem: Problem, shifts: FloatArray, rank: float, left: 
     gain = np.log1p(2 / (root - 1))  # of each pass, by the usual bound
     passes = np.minimum(2 + math.log(2 + 2 / problem.tol) / gain, MOST_PASSES)
     tiles = 5e-4 + n * n / 2 * problem.kernel.seconds(d)
-    column = n * (FLOP * (2 * n + 4 * rank) + 3e-8)
+    column = n * (FLOP * (2 * n + 4 * rank) + 1e-7)
     return float(passes.max() * tiles + passes.sum() * k * column)
 
 

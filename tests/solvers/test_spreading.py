@@ -1,6 +1,7 @@
 """One solve over real Dask worker processes."""
 
 import os
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -16,10 +17,9 @@ SOLVES = [{"method": "nystrom"}, {"rank": 40}, {"method": "blockwise", "memory":
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None}
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(2, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -47,6 +47,14 @@ def test_every_worker_takes_part_and_the_answer_is_the_same(client, options, tmp
     spread = predictions(kernel, client=client, **options)
     np.testing.assert_allclose(spread, predictions(Gaussian(), **options), atol=1e-7)
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_kernel_from_a_file_that_the_workers_cannot_import(client, tmp_path, monkeypatch):
+    source = "from solvers import Gaussian\nWIDE = Gaussian(2)\ndef k(A, B): return WIDE(A, B)"
+    (tmp_path / "only_here.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    spread = predictions(import_module("only_here").k, client=client, rank=20)
+    np.testing.assert_allclose(spread, predictions(Gaussian(2), rank=20), atol=1e-7)
 
 
 def test_a_kernels_own_error_reaches_the_caller(client):
