@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.codecs import ZstdCodec
 
 from orchestrator.cube.layout import (
     BOOKKEEPING,
@@ -184,6 +185,7 @@ class Writer:
                 chunks=chunk_shape(shape),
                 dtype=dtype,
                 fill_value=fill,
+                compressors=ZstdCodec(level=1, checksum=True),  # so that damage is never silent
                 dimension_names=dims,
                 attributes=dict(_STATUS_ATTRS) if name == "status" else {},  # type: ignore[arg-type]
                 zarr_format=3,

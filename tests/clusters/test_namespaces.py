@@ -1,0 +1,57 @@
+"""`dask scheduler` and `dask worker` on separate hosts, which share no files with the driver."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+import orchestrator
+
+pytestmark = pytest.mark.namespaces
+
+EXPERIMENT = """
+import os, socket, time
+from pathlib import Path
+from helper import twice
+
+def run(i: int, data: Path):
+    time.sleep(0.1)
+    return {"y": twice(i) + int(data.read_text()), "sees_files": os.path.exists(__file__),
+            "host": int(os.environ["HOST"])}
+"""
+
+
+def test_a_users_experiment_completes_although_a_worker_is_cut_off(lab, hosts):
+    lab.write("mine.py", EXPERIMENT)
+    lab.write("helper.py", "def twice(i): return 2 * i")
+    lab.write("data.txt", "7")
+    lab.study({"i": {"count": 200}, "data": "data.txt"})
+    dask = [sys.executable, "-m", "dask"]
+    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    head, address = hosts.add(), "tcp://10.77.0.1:8786"
+    hosts.run(head, "ip link add switch type bridge")
+    hosts.run(head, "ip address add 10.77.0.1/24 dev switch")
+    hosts.run(head, "ip link set switch up")
+    hosts.start(head, *dask, "scheduler", "--host", "10.77.0.1", *quiet)
+    for number in (2, 3):
+        host = hosts.add()
+        hosts.run(head, f"ip link add port{number} type veth peer name eth0 netns {host[-1]}")
+        hosts.run(head, f"ip link set port{number} master switch up")
+        hosts.run(host, f"ip address add 10.77.0.{number}/24 dev eth0")
+        hosts.run(host, "ip link set eth0 up")
+        hidden = ["sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', Path.cwd()]
+        worker = ["worker", address, "--host", f"10.77.0.{number}", "--nthreads", "1", *quiet]
+        hosts.start(host, *hidden, "env", f"HOST={number}", *dask, *worker)
+    lab.wait_for(lambda: ":8786" in hosts.run(head, "ss --listening --tcp --numeric"))
+
+    driver = lab.start("submit", "study.yaml", "--cluster", address, "--no-report", prefix=head)
+    lab.wait_for(
+        lambda: lab.summary()["done"] and orchestrator.open_cube(lab.cube)["host"].max() == 3
+    )
+    hosts.run(head, "ip link set port3 down")
+    _, errors = driver.communicate(timeout=200)
+    assert driver.returncode == 0, errors
+    ds = orchestrator.open_cube(lab.cube)
+    assert ds["y"].values.tolist() == [2 * i + 7 for i in range(200)]
+    assert (ds["sees_files"].max(), set(ds["host"].values)) == (0, {2, 3})
+    assert all(process.poll() is None for process in hosts.processes[:2])

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+from orchestrator import InputError
+from orchestrator.engine.backlog import Backlog
+from orchestrator.engine.calls import Calls
+from orchestrator.spec.grid import Grid
+
+ESTIMATED = """
+import time
+from orchestrator.experiments.interface import Traits
+
+@Traits(memory=lambda gb: gb * 1e9)
+def run(gb: float, seed: int):
+    began = time.time()
+    time.sleep(0.2)
+    return {"began": began, "ended": time.time()}
+"""
+
+
+def simulate(grid, seconds_of):
+    """The lots that one worker would be given, in order."""
+    wanted = np.ones(grid.shape, bool)
+    backlog = Backlog(Calls(grid, list(grid.axes), None), wanted, np.zeros(grid.shape), "seed")
+    lots = []
+    while lot := backlog.take(0.25, np.inf, np.inf, idle=True):
+        lots.append(seconds_of(grid.columns(lot.cells, grid.axes)))
+        backlog.observe(lot.heads, lots[-1])
+        backlog._refit_at = 0  # simulated time passes at once
+        wanted.flat[lot.cells] ^= True
+    assert not wanted.any()  # each cell ran once
+    return lots
+
+
+def test_cheap_cells_are_batched_and_dear_ones_go_first():
+    grid = Grid({}, {"seed": np.arange(500), "n": np.array([1, 1000, 10, 30])})
+    lots = simulate(grid, lambda cells: 1e-5 * cells["n"] ** 2.0)
+    assert all(lot.size == 1 for lot in lots if lot.max() > 1)
+    assert sum(lot.max() < 1 for lot in lots) < 60
+    assert all(lot.sum() < 0.5 for lot in lots[-15:])
+
+
+def test_a_million_trivial_cells_make_few_batches():
+    grid = Grid({}, {"a": np.arange(1000), "seed": np.arange(1000)})
+    assert len(simulate(grid, lambda cells: np.full(cells["a"].size, 1e-5))) < 250
+
+
+def test_one_worker_and_two_give_the_same_cube(lab):
+    grid = {"n": [20, 60], "d": 30, "C": [1e-5, 0.1], "seed": {"count": 3}, "n_test": 50}
+    lab.study(grid, experiment="covariate_shift")
+    one, two = lab.submit(client=None, workers=1, out="one.zarr"), lab.submit()
+    assert (one["status"] == 1).all()
+    xr.testing.assert_equal(one.drop_vars("cell_seconds"), two.drop_vars("cell_seconds"))
+
+
+def test_blas_threads_are_pinned_whatever_the_environment_says(lab, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    lab.write(
+        "mine.py",
+        """
+        import scipy.linalg, threadpoolctl
+        def run():
+            return {"threads": max(p["num_threads"] for p in threadpoolctl.threadpool_info())}
+        """,
+    )
+    assert lab.submit({}, client=None, workers=1)["threads"].item() == 1
+
+
+def test_cells_share_a_worker_only_within_its_memory(lab):
+    from distributed import Client
+
+    lab.write("mine.py", ESTIMATED)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(n_workers=1, threads_per_worker=3, memory_limit="2GB", **options) as client:
+        ds = lab.submit({"gb": [0.1, 1.2, 5], "seed": {"count": 4}}, client=client)
+    assert ds["status"].values.tolist() == [[1] * 4, [1] * 4, [2] * 4]
+    assert "needs about 5 GB" in ds["cell_error"].values[2, 0]
+    large = ds.sel(gb=1.2).sortby("began")
+    assert (large["began"].values[1:] >= large["ended"].values[:-1]).all()
+
+
+def test_a_cell_that_fits_nowhere_is_named_before_anything_starts(lab):
+    lab.write("mine.py", ESTIMATED)
+    with pytest.raises(InputError, match=r"The cell gb=100000.0 seed=0 needs about 1e\+05 GB"):
+        lab.submit({"gb": [1, 1e5], "seed": [0]}, client=None)
+    assert not lab.cube.exists()
+
+
+def test_a_spread_cell_gets_the_whole_cluster(lab):
+    lab.write(
+        "mine.py",
+        """
+        def run(n, client=None):
+            return {"workers": len(client.nthreads()) if client else 0}
+        """,
+    )
+    lab.study({"n": [1, 2, 3]}, spread="n >= 3")
+    assert lab.submit()["workers"].values.tolist() == [0, 0, 2]
