@@ -4,17 +4,16 @@ description: >
   of Lin and Reimherr, 2024). Order 3 is smooth enough, and serves as the control.
 experiment: sobolev_rate
 grid:
-  imposed: [gaussian, matern 0.6, matern 1, matern 3]
-  estimator: [fixed, matern, matern, matern]
-  order: [3, 0.6, 1, 3]  # the Gaussian ignores its entry
+  estimator: [fixed, matern]
+  order: [0.6, 1, 3]
   alpha: 5
   n: [100, 200, 400, 800, 1600]
   seed: {count: 60}
   C: {from: 0.01, to: 10, num: 25, log: true}
-zip: [[imposed, estimator, order]]
-labels: {gaussian: Gaussian, matern 0.6: Matérn 0.6, matern 1: Matérn 1, matern 3: Matérn 3}
+where: estimator == "matern" or order == 3  # the Gaussian ignores the order, so it runs once
+labels: {fixed: Gaussian, matern: Matérn, order: "$m'$"}
 expect:
-  - name: Saturation
+  - name: A rough Matérn kernel saturates
     rate: risk
     along: n
     exponent: -4 * order / (4 * order + d)
@@ -22,19 +21,22 @@ expect:
     side: at_least
     best: C
     where: 2 * order < alpha
-  - name: No saturation
+  - name: A smooth kernel does not
     rate: risk
     along: n
     exponent: -2 * alpha / (2 * alpha + d)
     best: C
     where: 2 * order >= alpha
 compare:
-  - {output: risk, across: imposed, baseline: gaussian, best: C}
+  - {output: risk, across: order, baseline: 3, best: C, select: {estimator: matern}}
+  - {output: risk, across: estimator, baseline: fixed, best: C, select: {order: 3}}
 figures:
   - name: saturation
     x: n
     y: risk
-    hue: imposed
+    hue: estimator
+    col: order
     best: C
     log: xy
-    reference: n ** (-2 * alpha / (2 * alpha + d))
+    sharey: true
+    reference: n ** (-2 * min(alpha, 2 * order) / (2 * min(alpha, 2 * order) + d))

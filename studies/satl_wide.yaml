@@ -9,6 +9,7 @@ grid:
   n: [1000, 3000, 10000, 30000, 100000, 300000, 1000000]
   seed: {count: 40}
   C: {from: 0.3, to: 3, step: 0.1}
+where: estimator == "fixed" or n <= 100000  # validating five candidates on more takes seconds
 labels: {alpha: $\alpha$}
 expect:
   - name: Theorem 3.1

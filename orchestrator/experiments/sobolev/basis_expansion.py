@@ -43,6 +43,16 @@ class Expansion:
         return self.design(T[:, 0], len(self.coefficients)) @ self.coefficients
 
 
+def fit_b_splines(X: FloatArray, y: FloatArray) -> Expansion:
+    """The knots span the rows, and the fit is constant beyond them, where a cubic would run off."""
+    ends = X.min(), X.max()
+    return fit_expansion(lambda x, size: b_splines(np.interp(x, ends, (0, 1)), size), X, y)
+
+
+def fit_cosines(X: FloatArray, y: FloatArray) -> Expansion:
+    return fit_expansion(cosines, X, y)
+
+
 def fit_expansion(design: Design, X: FloatArray, y: FloatArray) -> Expansion:
     y = y.reshape(len(X), 1)
     sizes = np.unique(np.geomspace(1, largest_size(len(X)), 20).round().astype(int))

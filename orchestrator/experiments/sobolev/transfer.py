@@ -29,7 +29,7 @@ from orchestrator.experiments.sobolev.plug_in import plug_in_predictions
 from orchestrator.experiments.sobolev.quadrature import default_size, quadrature
 from orchestrator.experiments.sobolev.sample import draw_transfer_sample
 from orchestrator.experiments.sobolev.transfer_fits import (
-    DESIGNS,
+    EXPANSIONS,
     Learner,
     fit_transfer,
     validated_lambda,
@@ -92,7 +92,7 @@ def _check(
     check_path(d, ("alpha", alpha), ("offset_scale", offset_scale))
     if not (C_grid and min(C_grid) > 0):
         raise InputError("C_grid should list positive numbers, as in {value: [0.5, 1, 2]}.")
-    if estimator in DESIGNS:
+    if estimator in EXPANSIONS:
         if d > 1:
             raise InputError(
                 f"estimator = {estimator} is for d = 1 only. Skip the other cells with `where`."
@@ -105,7 +105,7 @@ def _memory(
     n: int, n_source: int, d: int, estimator: Any, solver: str, rank: int | None, memory: int
 ) -> float:
     rows = n + n_source
-    designs = 3 * 8 * rows * largest_size(rows) if estimator in DESIGNS else 0
+    designs = 3 * 8 * rows * largest_size(rows) if estimator in EXPANSIONS else 0
     return cell_bytes(rows, d, solver, rank, memory) + designs
 
 

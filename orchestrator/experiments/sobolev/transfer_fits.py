@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
-from orchestrator.experiments.sobolev.basis_expansion import b_splines, cosines, fit_expansion
+from orchestrator.experiments.sobolev.basis_expansion import fit_b_splines, fit_cosines
 from orchestrator.experiments.sobolev.sample import TransferSample
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
@@ -16,7 +15,7 @@ from solvers.transfer.phases import Predictor, guarded, two_phase
 
 Learner = Callable[[FloatArray, FloatArray], Chosen]
 
-DESIGNS = {"fbe_fourier": cosines, "fbe_bspline": b_splines}
+EXPANSIONS = {"fbe_fourier": fit_cosines, "fbe_bspline": fit_b_splines}
 _OTL_LOG_LAMS = np.log(10) * np.arange(-8, 1.1, 0.5)
 
 
@@ -44,8 +43,8 @@ def validated_lambda(ridge: Ridge, refit: bool) -> Adaptive:
 
 def fit_transfer(estimator: str, learn: Learner, sample: TransferSample, seed: int) -> Transferred:
     X, y = sample.X, sample.y
-    if estimator in DESIGNS:
-        expand = partial(fit_expansion, DESIGNS[estimator])
+    if estimator in EXPANSIONS:
+        expand = EXPANSIONS[estimator]
         expansion = expand(sample.X_source, sample.y_source)
         return Transferred(two_phase(expand, expansion, X, y), expansion)
     if estimator in ("target_only", "pooled"):

@@ -11,7 +11,12 @@ from sklearn.preprocessing import SplineTransformer
 
 import orchestrator
 import solvers
-from orchestrator.experiments.sobolev.basis_expansion import b_splines, cosines, fit_expansion
+from orchestrator.experiments.sobolev.basis_expansion import (
+    b_splines,
+    cosines,
+    fit_b_splines,
+    fit_expansion,
+)
 from orchestrator.experiments.sobolev.transfer import transfer
 from orchestrator.streams import stream
 
@@ -124,6 +129,12 @@ def test_b_splines_span_scikit_learns():
     basis = b_splines(GRID[:, 0], 8)
     assert basis.shape == expected.shape
     assert_allclose(basis @ np.linalg.lstsq(basis, expected)[0], expected, atol=1e-12)
+
+
+def test_b_splines_are_constant_beyond_the_rows():
+    X = np.linspace(0.3, 0.6, 40)[:, None]
+    fit = fit_b_splines(X, X[:, 0] ** 3)
+    assert_allclose(fit(GRID), np.clip(GRID, 0.3, 0.6) ** 3, atol=1e-9)
 
 
 def test_cosines_are_orthonormal():
