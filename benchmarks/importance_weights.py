@@ -4,7 +4,6 @@ The error is the mean of |ŵ − w| over the source rows, with both scaled to me
 gets the same draws.
 """
 
-import resource
 import warnings
 from functools import partial
 
@@ -14,6 +13,7 @@ from scipy.stats import multivariate_normal
 
 import solvers
 from benchmarks.harness import Row, in_fresh_process, timed
+from benchmarks.solvers_at_scale import peak_megabytes
 
 
 def correlated(d, rho):
@@ -119,8 +119,7 @@ def trial(method, shift, rows, seeds):
 def large_fit(method, rows):
     X, X_target, ratio = sample(narrowed(24), rows, seed=0)
     seconds, weights = timed(ours, X, X_target, method)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
-    return seconds, peak, error(weights, ratio), error(np.ones(rows), ratio)
+    return seconds, peak_megabytes(), error(weights, ratio), error(np.ones(rows), ratio)
 
 
 def measure(quick):

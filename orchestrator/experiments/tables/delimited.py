@@ -14,7 +14,6 @@ from orchestrator.experiments.tables.sheet import Sheet, name_key
 
 SEPARATORS = ",;\t|"
 MAX_ROWS_ABOVE_HEADER = 100
-MAX_BYTES = 500 * 10**6
 
 
 def read_sheet(
@@ -61,8 +60,6 @@ def read_sheet(
 
 def _text(path: Path, encoding: str) -> str:
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path.name} is over {MAX_BYTES // 10**6} MB. Keep fewer rows.")
         text = path.read_text(encoding=encoding)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
