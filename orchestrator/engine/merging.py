@@ -1,11 +1,13 @@
 """Joining a study's grid to a stored one, whose axes only grow."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
+from orchestrator.spec.expansion import MAX_CELLS
 from orchestrator.spec.grid import Grid, Linked, Mask
 from orchestrator.spec.study import Study
 
@@ -24,6 +26,8 @@ def merge(study: Study, stored: Grid, has_result: Mask) -> tuple[Grid, Mask]:
         axes[name] = np.concatenate([old, labels[~np.isin(labels, old)]])
         order = np.argsort(axes[name])
         places[name] = order[np.searchsorted(axes[name], labels, sorter=order)]
+    if math.prod(map(len, axes.values())) > MAX_CELLS:
+        raise Conflict(f"together their axes would span over {MAX_CELLS:,} cells")
     zipped = {}
     for name, linked in new.linked.items():
         if name not in study.derive:

@@ -51,7 +51,7 @@ class _Keys(BaseModel, coerce_numbers_to_str=True):
         return [groups] if bare else groups
 
 
-_KNOWN = [*_Keys.model_fields, *ReportSpec.model_fields]
+KEYS = [*_Keys.model_fields, *ReportSpec.model_fields]
 
 
 def read_study(spec: Spec, overrides: Overrides = (), directory: Path | None = None) -> Study:
@@ -131,7 +131,7 @@ def _plain(value: Any) -> Any:
 
 
 def _section(document: Document, model: type[BaseModel]) -> dict[str, Any]:
-    check_keys(document.data, _KNOWN, "a study")
+    check_keys(document.data, KEYS, "a study")
     return {k: v for k, v in document.data.items() if k in model.model_fields and v is not None}
 
 

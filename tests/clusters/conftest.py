@@ -14,7 +14,7 @@ class Hosts:
         """A new host, as the prefix that runs a command on it."""
         self.names.append(f"krr-{uuid.uuid4().hex[:8]}")
         subprocess.run(["ip", "netns", "add", self.names[-1]], check=True)
-        host = ["ip", "netns", "exec", self.names[-1]]
+        host = ["nsenter", f"--net=/run/netns/{self.names[-1]}"]
         self.run(host, "ip link set lo up")
         return host
 

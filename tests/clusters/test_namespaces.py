@@ -35,13 +35,15 @@ def test_a_users_experiment_completes_although_a_worker_is_cut_off(lab, hosts):
     hosts.start(head, *dask, "scheduler", "--host", "10.77.0.1", *quiet)
     for number in (2, 3):
         host = hosts.add()
-        hosts.run(head, f"ip link add port{number} type veth peer name eth0 netns {host[-1]}")
+        hosts.run(
+            head, f"ip link add port{number} type veth peer name eth0 netns {hosts.names[-1]}"
+        )
         hosts.run(head, f"ip link set port{number} master switch up")
         hosts.run(host, f"ip address add 10.77.0.{number}/24 dev eth0")
         hosts.run(host, "ip link set eth0 up")
         hidden = ["sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', Path.cwd()]
         worker = ["worker", address, "--host", f"10.77.0.{number}", "--nthreads", "1", *quiet]
-        hosts.start(host, *hidden, "env", f"HOST={number}", *dask, *worker)
+        hosts.start([*host, "unshare", "--mount"], *hidden, "env", f"HOST={number}", *dask, *worker)
     lab.wait_for(lambda: ":8786" in hosts.run(head, "ss --listening --tcp --numeric"))
 
     driver = lab.start("submit", "study.yaml", "--cluster", address, "--no-report", prefix=head)

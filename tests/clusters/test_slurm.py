@@ -50,8 +50,11 @@ def run(seed: int):
 @pytest.fixture
 def node(hosts, lab, monkeypatch):
     host, name = hosts.add(), socket.gethostname().partition(".")[0]
+    # glibc resolves nothing, not even a number, on a host whose only address is 127.0.0.1.
+    hosts.run(host, "ip address add 127.0.0.2/8 dev lo")
     home = Path(tempfile.mkdtemp(prefix="slurm"))  # short, for the socket's sake
     home.chmod(0o755)
+    (home / "spool").mkdir()
     (home / "slurm.conf").write_text(CONFIGURATION.format(node=name, home=home))
     (home / "key").touch(0o600)
     (home / "key").write_bytes(os.urandom(128))

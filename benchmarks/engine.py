@@ -1,0 +1,88 @@
+"""The engine's own cost: trivial cells against one Dask task each, and how busy it keeps workers."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from distributed import Client
+
+import orchestrator
+from benchmarks.harness import Row, timed
+
+EXPERIMENTS = """
+import time
+
+def trivial(a: int, seed: int):
+    return {"y": float(a + seed)}
+
+def sleeping(seed: int, seconds: float):
+    began = time.time()
+    time.sleep(seconds)
+    return {"began": began, "ended": time.time()}
+"""
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+# The driver reports its own peak: a parent's rusage would count the workers too.
+MEASURED = """
+import atexit, sys
+from orchestrator.cli.main import main
+peak = lambda: next(l.split()[1] for l in open("/proc/self/status") if l.startswith("VmHWM"))
+atexit.register(lambda: print(peak()))
+main(sys.argv[1:])
+"""
+
+
+def measure(quick):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "cells.py").write_text(EXPERIMENTS)
+        seconds_a_task = one_task_a_cell(500 if quick else 4000)
+        for cells in (10**4,) if quick else (10**6, 10**7):
+            yield trivial_cells(folder, cells, seconds_a_task)
+        yield from sleeping_cells(folder, threads=4 if quick else 32, rounds=10 if quick else 60)
+
+
+def one_task_a_cell(count):
+    with Client(n_workers=2, threads_per_worker=1, **LOOPBACK) as client:
+        return timed(lambda: client.gather(client.map(float, range(count))))[0] / count
+
+
+def trivial_cells(folder, cells, seconds_a_task):
+    grid = {"a": {"count": cells // 1000}, "seed": {"count": 1000}}
+    spec, cube = folder / "trivial.yaml", folder / f"trivial{cells}.zarr"
+    spec.write_text(json.dumps({"experiment": "cells.py:trivial", "grid": grid}))
+    options = ["submit", spec, "--out", cube, "--workers", "2", "--no-report"]
+    command = [sys.executable, "-c", MEASURED, *options]
+    seconds, result = timed(subprocess.run, command, check=True, capture_output=True, text=True)
+    ds = orchestrator.open_cube(cube)
+    assert (ds["y"] == ds["a"] + ds["seed"]).all()
+    files = sum(len(names) for _, _, names in os.walk(cube))
+    megabytes = int(result.stdout.split()[-1]) / 1000
+    return Row(
+        f"{cells:,} trivial cells, start to exit",
+        seconds,
+        peer=seconds_a_task * cells,
+        peer_name="`client.map`, from a sample",
+        note=f"{cells / seconds:,.0f} against {1 / seconds_a_task:,.0f} cells/s; "
+        f"driver {megabytes:.0f} MB; {files:,} files",
+    )
+
+
+def sleeping_cells(folder, threads, rounds):
+    """Each cell is longer than a batch, so each is a task, and the driver's cost per task shows."""
+    grid = {"seed": {"count": threads * rounds}, "seconds": 0.7}
+    spec = {"experiment": f"{folder}/cells.py:sleeping", "grid": grid}
+    with Client(n_workers=threads // 4, threads_per_worker=4, **LOOPBACK) as client:
+        spent = time.process_time()
+        ds = orchestrator.submit(spec, client=client, out=folder / "sleep.zarr", report=False)
+        spent = time.process_time() - spent
+    began, ended = ds["began"].values, ds["ended"].values
+    busy = np.sum(ended - began) / (threads * (ended.max() - began.min()))
+    note = "from the first cell's start to the last one's end"
+    yield Row(f"{threads} threads of 0.7 s sleeping cells: time busy", 100 * busy, "%", note=note)
+    note = "CPU of the driver and its scheduler"
+    yield Row("Cost of one batch", 1000 * spent / began.size, "ms", note=note)
