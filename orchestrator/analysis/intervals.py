@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.analysis.resampling import RESAMPLES, Array, Means
+from orchestrator.analysis.resampling import Array, Means
 
 LEVEL = 0.95
 
@@ -33,7 +33,7 @@ def estimate(
     distance = np.abs(_errors(value, resampled)) * np.sqrt(r / (r - 1))[..., None]
     scale = np.maximum(jackknife, np.sqrt(_mean_square(distance)))
     distance[np.isnan(distance)] = np.inf
-    rank = round(LEVEL * RESAMPLES)
+    rank = int(LEVEL * distance.shape[-1])
     tail = np.partition(distance, rank, axis=-1)[..., rank] / student(np.inf)
     se = jackknife if len(resampled) == 1 else scale
     return value[..., 0], se, student(count) * np.maximum(scale, tail)

@@ -116,7 +116,7 @@ def _outcome(scope: Scope, rate: Rate, fit: dict[str, Any], marks: Any) -> tuple
 def _curve_notes(rate: Rate, fit: dict[str, Any], sizes: int) -> list[str]:
     notes = []
     if fit["points"] < sizes:
-        notes.append(f"Only {fit['points']:,} of the {sizes:,} sizes have values.")
+        notes.append(f"There are values at only {fit['points']:,} of the {sizes:,} sizes.")
     first, second = fit["first_half"], fit["second_half"]
     if fit["bends"] and abs(second - first) > SLIGHT_BEND:
         notes.append(

@@ -61,6 +61,10 @@ class Means:
         return means
 
 
+def resamples(replicates: int) -> int:
+    return RESAMPLES if replicates > 1 else 1
+
+
 def mean_and_count(values: Array) -> tuple[Array, Array]:
     present = ~np.isnan(values)
     count = present.sum(-1)
@@ -96,7 +100,7 @@ def resample(values: Array, choice: Choice, given: Array | None = None) -> Means
     chosen = choice.of(values)
     mean, count = mean_and_count(chosen)
     held = _resampled_means(chosen)
-    index = np.repeat(choice.index[:, None], RESAMPLES, axis=1)
+    index = np.repeat(choice.index[:, None], held.shape[-1], axis=1)
     if values.shape[1] == 1:
         return Means(chosen, count, mean, held[None], index)
     rechosen, lowest = held.copy(), _scores(held, choice)
@@ -141,7 +145,7 @@ def _resampled_means(values: Array) -> Array:
         means = _blocks(np.where(present, rows, 0)) @ weights / counts
         overall = mean_and_count(rows)[0][:, None]
         means = np.where((counts > 0) & np.isfinite(overall), means, overall)
-    return means.reshape(*values.shape[:-1], RESAMPLES)
+    return means.reshape(*values.shape[:-1], -1)
 
 
 def _blocks(rows: Array) -> Array:
@@ -154,5 +158,5 @@ def _blocks(rows: Array) -> Array:
 @lru_cache(maxsize=4)
 def _weights(size: int) -> Array:
     """How often each replicate occurs in each resample. Fixed, so that a report is repeatable."""
-    draws = stream(0, "resamples", size).multinomial(size, np.full(size, 1 / size), RESAMPLES)
+    draws = stream(0, "resamples", size).multinomial(size, np.full(size, 1 / size), resamples(size))
     return np.ascontiguousarray(draws.T, dtype=float)

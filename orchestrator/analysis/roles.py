@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.resampling import RESAMPLES, Array, Choice
+from orchestrator.analysis.resampling import Array, Choice, resamples
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import GREEK, Formula
 
@@ -63,7 +63,7 @@ class Roles:
             broadcast(array, order).astype(float, copy=False).reshape(-1, *shape)
             for array in arrays
         ]
-        step = math.ceil(BATCH_VALUES / (shape[1] * RESAMPLES))
+        step = math.ceil(BATCH_VALUES / (shape[1] * max(shape[2], resamples(shape[2]))))
         with np.errstate(all="ignore"):
             batches = [
                 statistic(*(array[start : start + step] for array in stacked))

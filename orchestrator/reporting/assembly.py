@@ -13,14 +13,18 @@ from orchestrator.errors import InputError
 from orchestrator.reporting import result_tables
 from orchestrator.reporting.default_plots import default_plots
 from orchestrator.reporting.document import Report
-from orchestrator.reporting.figures import Figure, figure_name, make_figures, read_style
+from orchestrator.reporting.figures import Figure, figure_name, make_figures
 from orchestrator.reporting.folder import file_stems
 from orchestrator.reporting.lettering import Lettering
 from orchestrator.reporting.overview import read_overview
+from orchestrator.reporting.styles import read_style
 from orchestrator.reporting.tables import Table
 from orchestrator.spec.reports import Bound, Rate, ReportSpec
 
 __all__ = ["Report", "build_report"]
+
+MOST_PAGES = 12
+MOST_DEFAULT_PAGES = 2
 
 
 def build_report(
@@ -46,9 +50,10 @@ def build_report(
 
     figures: list[Figure] = []
     rates = [entry for entry in spec.expect if isinstance(entry, Rate)]
+    pages = MOST_PAGES if spec.figures else MOST_DEFAULT_PAGES
     for plot in spec.figures or default_plots(scope, spec):
         with explaining("figure", figure_name(plot)):
-            for figure in make_figures(scope, plot, rates, Lettering(spec.labels), rc):
+            for figure in make_figures(scope, plot, rates, Lettering(spec.labels), rc, pages):
                 figures.append(figure)
 
     tables: list[Table] = []

@@ -7,7 +7,7 @@ import numpy as np
 
 from orchestrator.analysis.caveats import Position, pick
 from orchestrator.analysis.resampling import Array
-from orchestrator.analysis.roles import Fields
+from orchestrator.analysis.roles import Fields, is_numeric
 from orchestrator.analysis.scope import Scope
 from orchestrator.formulas import Formula
 from orchestrator.reporting.curves import Curve, Key, Pen, fitted_slope, read_curve, scale_factor
@@ -122,7 +122,9 @@ class Composer:
             own = self._unscaled[position[Y]]
             ys = [own, *(text for text, target in plot.scale_to.items() if target == own)]
         facets = [names[role] for role in ("row", "col") if dims.get(role, Y) != Y]
-        panel = Panel(", ".join(self._setting(name, position) for name in facets), self._ylabel(ys))
+        title = [self._setting(name, position) for name in facets]
+        crowded = sum(map(len, title)) * min(4, len(self._positions("col"))) > 90
+        panel = Panel(("\n" if crowded else ", ").join(title), self._ylabel(ys))
         hues = self._positions("hue")
         firsts: list[tuple[Position, Curve]] = []
         for shade, hue in enumerate(hues):
@@ -157,7 +159,8 @@ class Composer:
         fields = self.series[text]
         kind: Literal["data", "guide"] = "guide" if self._is_guide(text) else "data"
         if "hue" in self.placement.dims:
-            ramp = NEAR in at or shades > PALETTE
+            ordered = is_numeric(self.scope.parameter(self.placement.names["hue"]))
+            ramp = NEAR in at or shades > (4 if ordered else PALETTE)
             bold = NEAR in at and bool(pick(fields["is_best"], at))
             pen = Pen(
                 kind, shade, shade / max(shades - 1, 1) if ramp else None, ys.index(text), bold
@@ -171,6 +174,8 @@ class Composer:
             # One bound shares its target's colour; several need their own.
             colour = list(self.series).index(target if len(peers) == 1 else text)
             pen = Pen(kind, colour, None, dash)
+        if pen.dash and "reference" in self._first:  # the first dash is the theory's
+            pen = replace(pen, dash=pen.dash + 1)
         return read_curve(text, fields, at, pen, self.plot, self._categories)
 
     def _keys(self, curve: Curve, ys: list[str], at: Position, shades: int) -> dict[Pen, Key]:

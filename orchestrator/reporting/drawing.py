@@ -1,6 +1,7 @@
 """A chart on matplotlib's canvas. pyplot is never used, so no window or global state is either."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib as mpl
@@ -15,20 +16,42 @@ from orchestrator.reporting.charts import Chart, Panel
 from orchestrator.reporting.curves import Curve, Pen
 from orchestrator.reporting.limits import Limits, shared, x_limits, y_limits
 from orchestrator.reporting.pens import look
+from orchestrator.reporting.styles import styled
 from orchestrator.reporting.ticks import use_log_ticks
 
 KEYS_INSIDE = 2
 
 
-def draw_chart(chart: Chart) -> Figure:
+class StyledFigure(Figure):
+    """Fonts are chosen as a figure is saved, so its style must hold then too."""
+
+    style: Mapping[str, Any]
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with styled(self.style):
+            super().savefig(*args, **options)
+
+
+def draw_chart(chart: Chart, style: Mapping[str, Any], final: bool = False) -> Figure:
+    """A `final` figure is laid out once, and not again for each file."""
+    with styled(style):
+        figure = _draw_chart(chart)
+        figure.style = style
+        if final and (engine := figure.get_layout_engine()):
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+    return figure
+
+
+def _draw_chart(chart: Chart) -> StyledFigure:
     rows, columns = len(chart.rows), len(chart.rows[0])
     common, own = legends.divide_keys(chart)
-    below = max(map(len, own)) > KEYS_INSIDE
+    below = max(map(len, own)) > (KEYS_INSIDE if columns < 3 else 0)
     width, height = mpl.rcParams["figure.figsize"]
     width *= 0.55 if columns == 1 else max(1, columns / 4)
     height *= rows * {1: 1.15, 2: 1.1}.get(columns, 0.92) * (0.85 if rows > 1 else 1)
     dpi = mpl.rcParams["savefig.dpi"]
-    figure = Figure((width, height), None if dpi == "figure" else dpi, layout="constrained")
+    figure = StyledFigure((width, height), None if dpi == "figure" else dpi, layout="constrained")
     FigureCanvasAgg(figure)
 
     grid = figure.add_gridspec(rows, columns)
@@ -59,10 +82,6 @@ def draw_chart(chart: Chart) -> Figure:
     if common:
         height += legends.figure_legend(figure, common)
     figure.set_figheight(height)
-    # Lay out once, and not again for each file.
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    figure.set_layout_engine(None)
     return figure
 
 
@@ -79,7 +98,8 @@ def _draw_panel(ax: Axes, chart: Chart, panel: Panel, ylim: Limits) -> None:
             use_log_ticks(axis, sizes if axis is ax.xaxis else [])
         else:
             whole = axis is ax.xaxis and all(curve.x.dtype.kind == "i" for curve in chart.curves)
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=whole))
+            bins = 5 if axis is ax.xaxis and np.abs(xlim).max() > 999 else 6
+            axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10], integer=whole))
     data = [curve for curve in panel.curves if curve.pen.kind == "data"]
     if chart.categories:
         slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
@@ -94,16 +114,16 @@ def _draw_panel(ax: Axes, chart: Chart, panel: Panel, ylim: Limits) -> None:
 
 def _draw_curve(ax: Axes, curve: Curve, ylim: Limits, shift: float | None, peers: int) -> None:
     """`shift` sets a category's point beside its neighbours'; such points are never joined."""
-    style, x = look(curve.pen), curve.x + (shift or 0)
+    line, x = look(curve.pen), curve.x + (shift or 0)
     low, high = np.clip([curve.low, curve.high], *ylim)
     if shift is not None or np.isfinite(curve.y).sum() == 1:
-        style |= {"linestyle": "none", "marker": style.get("marker", "_")}
-        ax.vlines(x, low, high, color=style["color"], linewidth=0.9)
+        line |= {"linestyle": "none", "marker": line.get("marker", "_")}
+        ax.vlines(x, low, high, color=line["color"], linewidth=0.9)
     elif np.isfinite(low).any() and (peers <= 6 or curve.pen.bold or curve.pen.ramp is None):
-        ax.fill_between(x, low, high, color=style["color"], alpha=0.17, linewidth=0)
-    ax.plot(x, curve.y, markevery=math.ceil(len(x) / 25) or None, **style)
+        ax.fill_between(x, low, high, color=line["color"], alpha=0.17, linewidth=0)
+    ax.plot(x, curve.y, markevery=math.ceil(len(x) / 25) or None, **line)
     for flag in ("missing", "inaccurate") if curve.pen.kind == "data" else ():
         if (flagged := curve.flagged(flag)).any():
-            own = {"color": style["color"], "marker": style.get("marker", "o")}
+            own = {"color": line["color"], "marker": line.get("marker", "o")}
             mark = look(Pen(flag)) | (own if flag == "missing" else {})
             ax.plot(x[flagged], curve.y[flagged], **mark)

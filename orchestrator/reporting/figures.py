@@ -2,11 +2,9 @@
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,9 +23,6 @@ from orchestrator.spec.reports import Plot, Rate
 if TYPE_CHECKING:
     import matplotlib.figure
 
-PAPER_STYLE = Path(__file__).parent / "assets" / "paper.mplstyle"
-MOST_PAGES = 12
-
 
 @dataclass(frozen=True)
 class Figure:
@@ -44,8 +39,7 @@ class Figure:
         """A new matplotlib figure, to adjust and save."""
         from orchestrator.reporting.drawing import draw_chart
 
-        with styled(self._style):
-            return draw_chart(self._chart)
+        return draw_chart(self._chart, self._style)
 
     @cached_property
     def png(self) -> bytes:
@@ -65,39 +59,23 @@ class Figure:
 
     @cached_property
     def _drawn(self) -> "matplotlib.figure.Figure":
-        return self.draw()
+        from orchestrator.reporting.drawing import draw_chart
+
+        return draw_chart(self._chart, self._style, final=True)
 
     def _render(self, kind: str, metadata: dict[str, Any]) -> bytes:
         file = io.BytesIO()
-        with styled(self._style):
-            self._drawn.savefig(file, format=kind, metadata=metadata)
+        self._drawn.savefig(file, format=kind, metadata=metadata)
         return file.getvalue()
 
 
-def styled(style: Mapping[str, Any]) -> AbstractContextManager[None]:
-    import matplotlib.style
-
-    # Escaping assumes mathtext, so a style may not hand the labels to TeX.
-    fixed = {"text.usetex": False, "text.parse_math": True}
-    return matplotlib.style.context(["default", PAPER_STYLE, {**style, **fixed}])
-
-
-def read_style(path: Path | None) -> Mapping[str, Any]:
-    if path is None:
-        return {}
-    import matplotlib
-
-    try:
-        style = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is not a usable matplotlib style: {error}") from None
-    if not style:
-        raise InputError(f"{path} sets no matplotlib option. Write lines such as `font.size: 10`.")
-    return {str(key): value for key, value in style.items()}
-
-
 def make_figures(
-    scope: Scope, plot: Plot, rates: Sequence[Rate], letter: Lettering, style: Mapping[str, Any]
+    scope: Scope,
+    plot: Plot,
+    rates: Sequence[Rate],
+    letter: Lettering,
+    style: Mapping[str, Any],
+    most: int,
 ) -> Iterator[Figure]:
     """One figure for each combination of the axes that have no place within one."""
     scope = scope.narrow(plot)
@@ -109,7 +87,7 @@ def make_figures(
     charts = ((page, composer.chart(page)) for page in caveats.combinations(pages))
     drawn = ((page, chart) for page, chart in charts if any(c.is_drawn for c in chart.curves))
     count = 0
-    for page, chart in islice(drawn, MOST_PAGES):
+    for page, chart in islice(drawn, most):
         at = caveats.labels_at(scope.marks, page)
         apart = [f"{dim}={caveats.spell(at[dim])}" for dim in at if pages.sizes[dim] > 1]
         name, count = " ".join([figure_name(plot), *apart]), count + 1
@@ -122,7 +100,7 @@ def make_figures(
         raise InputError(f"It has no values to draw: {reason}.")
     if next(drawn, None):
         raise InputError(
-            f"Only {MOST_PAGES} of its {pages.size:,} combinations of {', '.join(placement.pages)} "
+            f"Only {most} of its {pages.size:,} combinations of {', '.join(placement.pages)} "
             "are drawn. Choose others with `select`."
         )
 

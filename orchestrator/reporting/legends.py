@@ -38,7 +38,7 @@ def divide_keys(chart: Chart) -> tuple[Keys, list[Keys]]:
         varying = {pen for keys in own for pen, key in keys.items() if key != union[pen]}
         common = {pen: Key(key.name) if pen in varying else key for pen, key in union.items()}
         own = [{pen: replace(k[pen], name="") for pen in k if pen in varying} for k in own]
-    common = dict(sorted(common.items(), key=lambda item: item[0].colour is None))
+    common = {pen: common[pen] for pen in sorted(common, key=_rank)}
     data = [curve for curve in chart.curves if curve.pen.kind == "data"]
     flags = {pen: key for pen, key in FLAGS.items() if any(c.flagged(pen.kind).any() for c in data)}
     return common | flags, [{pen: key for pen, key in keys.items() if key.text()} for keys in own]
@@ -94,6 +94,10 @@ def _fitted(ax: Axes, keys: Keys, room: float, **options: Any) -> Any:
         options |= {"fontsize": size, "title_fontsize": size}
         legend = ax.legend(_handles(keys), labels, ncols=columns, **options)
     return legend
+
+
+def _rank(pen: Pen) -> tuple[bool, bool, int]:
+    return pen.colour is None, pen.kind != "data", pen.colour or 0
 
 
 def _handles(keys: Keys) -> list[Line2D]:

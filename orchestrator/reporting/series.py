@@ -51,13 +51,14 @@ def compute_series(
             inputs["x"] = fields["x"]
             if plot.near:
                 tuned["hue"] = values[roles.best]
-        if roles.over in fields["x"].dims:
-            raise InputError(f"{plot.x} changes with {roles.over}, so means have no place on it.")
         marks = fields.pop("marks")
         fields |= tuned | flag_counts(marks, [roles.over, *([roles.along] * (plot.show != "mean"))])
         fields |= _statistic(scope, plot, values, inputs["x"], own)
         if slopes and plot.show == "mean" and is_numeric(inputs["x"]):
             fields |= _slopes(values, inputs["x"], own, placement.x, index)
+        for key in fields.keys() & {"x", "reference"}:
+            for dim in set(fields[key].dims) - set(fields["value"].dims):
+                raise InputError(f"Its {key} changes with {dim}, which each of its points spans.")
         series[text] = fields
     return series
 
@@ -122,9 +123,7 @@ def _reference(
         reference = scope.parameter(plot.reference)
         if not is_numeric(reference):
             raise InputError(f"The reference {plot.reference} is not a number.")
-        if plot.show == "local_slope" and placement.x in reference.dims:
-            raise InputError(f"The reference of a local slope cannot change with {plot.x}.")
-        return None if placement.roles.over in reference.dims else reference
+        return reference
     found = None
     for rate in rates:
         with suppress(InputError):

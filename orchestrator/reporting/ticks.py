@@ -10,7 +10,8 @@ from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullF
 
 from orchestrator.reporting.lettering import number
 
-MOST_TICKS = 6
+MOST_TICKS = 7
+MULTIPLES = ([1], [1, 2, 5], [1, 2, 3, 5])
 
 
 class RoundLocator(Locator):
@@ -19,17 +20,15 @@ class RoundLocator(Locator):
         return self.tick_values(*sorted(self.axis.get_view_interval()))
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        """The roundest choice that gives at least three ticks."""
         low, high = math.floor(math.log10(vmin)), math.ceil(math.log10(vmax))
-        options: list[Any]
-        if vmax / vmin < 6:
-            options = [MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)]
-        else:
-            decades = 10.0 ** np.arange(low, min(high, 307) + 1)
-            options = [np.outer(decades, steps).ravel() for steps in ([1, 2, 5], [1, 3], [1])]
+        decades = 10.0 ** np.arange(low, min(high, 307) + 1)
+        options: list[Any] = [np.outer(decades, subs).ravel() for subs in MULTIPLES]
+        options += [MaxNLocator(n, steps=[1, 2, 5, 10]).tick_values(vmin, vmax) for n in (5, 7, 9)]
         inside = [[float(tick) for tick in ticks if vmin <= tick <= vmax] for ticks in options]
-        ticks = next((ticks for ticks in inside if len(ticks) <= MOST_TICKS), inside[-1])
-        if len(inside[-1]) >= 3:
-            ticks = inside[-1]
+        if vmax / 4 < vmin:
+            inside = inside[len(MULTIPLES) :]
+        ticks = next((ticks for ticks in inside if len(ticks) >= 3), inside[-1])
         return ticks[:: max(1, math.ceil(len(ticks) / MOST_TICKS))]
 
     def nonsingular(self, v0: float, v1: float) -> tuple[float, float]:
@@ -54,11 +53,11 @@ def use_log_ticks(axis: Axis, sizes: Sequence[float]) -> None:
     low, high = axis.get_view_interval()
     axis.set_major_formatter(RoundFormatter())
     are_round = len(sizes) > 2 and all(0 < s < 1e4 and float(f"{s:.3g}") == s for s in sizes)
-    if are_round and np.diff(np.log(sizes)).min() > math.log(high / low) / (MOST_TICKS + 0.5):
+    if are_round and np.diff(np.log(sizes)).min() > math.log(high / low) / (MOST_TICKS - 0.5):
         axis.set_ticks(sizes)
         axis.set_ticks([], minor=True)
         return
     axis.set_major_locator(RoundLocator())
     minor = np.array(LogLocator(subs=range(1, 10), numticks=99).tick_values(low, high))
-    axis.set_ticks(minor[(low <= minor) & (minor <= high) & (high / low < 1e5)], minor=True)
+    axis.set_ticks(minor[(low <= minor) & (minor <= high) & (high / 1e5 < low)], minor=True)
     axis.set_minor_formatter(NullFormatter())

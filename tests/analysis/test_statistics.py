@@ -5,9 +5,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
-from orchestrator.analysis.means import summarize
-from orchestrator.analysis.pairs import compare
-from orchestrator.analysis.rates import fit_rate
+from orchestrator import compare, fit_rate, summarize
 from orchestrator.errors import InputError
 from tests.analysis.cubes import SIZES, power_law
 

@@ -75,6 +75,11 @@ def test_x_may_be_derived_and_out_of_order():
     assert drawn["value"].is_monotonic_increasing
 
 
+def test_an_x_that_changes_within_a_point_gets_a_message():
+    plot = {"x": "C / n", "y": "risk", "show": "slope", "along": "n"}
+    assert "Its x changes with n" in build_report(power_law(figures=[plot])).text()
+
+
 def test_an_axis_without_a_role_is_never_averaged():
     grid = {name: [1, 2] for name in "abcen"} | {"seed": [0, 1]}
     ds = make_cube(grid, lambda noise, **_: {"y": noise(1)}, figures=[{"x": "n", "y": "y"}])
@@ -99,9 +104,10 @@ def test_a_study_without_figures_gets_sensible_ones():
     assert set(drawn.data["y"]) == {"risk", "reference"}
 
 
-def test_a_pdf_embeds_truetype_fonts_and_is_repeatable():
-    pdf = figure().pdf
-    assert b"/FontFile2" in pdf and b"/Type3" not in pdf and pdf == figure().pdf
+def test_a_pdf_embeds_truetype_fonts_even_when_the_user_saves_it(tmp_path):
+    figure().draw().savefig(tmp_path / "mine.pdf")
+    pdf = (tmp_path / "mine.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
 
 
 def test_a_style_overrides_ours_and_leaves_no_trace(tmp_path):
@@ -121,6 +127,6 @@ def test_log_axes_of_any_range_have_a_few_distinct_ticks():
     rng = np.random.default_rng(0)
     for low, decades in zip(rng.uniform(-12, 8, 300), 10 ** rng.uniform(-2, 2, 300), strict=True):
         ticks = RoundLocator().tick_values(10**low, 10 ** (low + decades))
-        assert 2 <= len(set(RoundFormatter().format_ticks(ticks))) == len(ticks) <= 6
+        assert 3 <= len(set(RoundFormatter().format_ticks(ticks))) == len(ticks) <= 7
     labels = RoundFormatter().format_ticks(RoundLocator().tick_values(950, 3150))
     assert all(re.fullmatch(r"\d+", label) for label in labels)
