@@ -31,7 +31,12 @@ def pick(array: xr.DataArray, position: Position) -> Any:
 def spell(label: Any) -> str:
     if isinstance(label, bool | np.bool_):
         return str(label).lower()
-    return f"{label:.12g}" if isinstance(label, float) else str(label)
+    return f"{shortened(label):.9g}" if isinstance(label, float) else str(label)
+
+
+def shortened(label: float) -> float:
+    """A label as typed, or to four digits if it was computed, as on a geometric axis."""
+    return label if float(f"{label:.9g}") == float(f"{label:.14g}") else float(f"{label:.4g}")
 
 
 def describe(labels: Mapping[str, Any]) -> str:

@@ -102,8 +102,8 @@ def _outcome(scope: Scope, rate: Rate, fit: dict[str, Any], marks: Any) -> tuple
     beyond = f"more than {rate.tolerance:g} " if rate.tolerance else ""
     inside = {
         "both": f"within {rate.tolerance:g} of {theory}",
-        "at_most": f"not {beyond}above {theory}",
-        "at_least": f"not {beyond}below {theory}",
+        "at_most": f"at most {rate.tolerance:g} above {theory}" if beyond else f"below {theory}",
+        "at_least": f"at most {rate.tolerance:g} below {theory}" if beyond else f"above {theory}",
     }[rate.side]
     if least <= low and high <= most:
         return Outcome.SUPPORTED, f"{slope}: {inside}."

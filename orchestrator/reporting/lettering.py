@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from orchestrator.analysis.caveats import spell
+from orchestrator.analysis.caveats import shortened, spell
 
 MAX_LETTERS = 70
 _GREEK = re.compile(
@@ -32,6 +32,8 @@ class Lettering:
         """One label of an axis."""
         if isinstance(label, str):
             return written(self.labels[label]) if label in self.labels else literal(label)
+        if isinstance(label, float):
+            return number(shortened(label))
         return spell(label) if isinstance(label, bool) else number(label)
 
     def setting(self, name: str, label: Any) -> str:
@@ -64,9 +66,9 @@ def number(value: float, scientific: bool | None = None) -> str:
     if scientific is None:
         scientific = value != 0 and not 1e-3 <= abs(value) < 1e6
     if not scientific or not 0 < abs(value) < float("inf"):
-        return signed(f"{value:.6g}")
-    mantissa, exponent = f"{value:.5e}".split("e")
-    factor = {1.0: "", -1.0: "-"}.get(float(mantissa), rf"{float(mantissa):g}{{\times}}")
+        return signed(f"{value:.9g}")
+    mantissa, exponent = f"{value:.8e}".split("e")
+    factor = {1.0: "", -1.0: "-"}.get(float(mantissa), rf"{float(mantissa):.9g}{{\times}}")
     return f"${factor}10^{{{int(exponent)}}}$"
 
 

@@ -51,6 +51,14 @@ def test_values_are_exact_only_if_the_study_says_so():
     assert outcomes(power_law().sel(seed=0), RATE) == {"inconclusive"}
 
 
+def test_a_computed_label_is_shortened_in_words_and_whole_in_the_numbers():
+    ds = power_law().assign_coords(C=[0.01, 0.0316227766017, 0.1, 0.316227766017])
+    del ds.attrs["spec"]
+    verdict, _ = verdicts(ds, RATE)
+    assert verdict.finding.startswith("At C = 0.03162 the slope")
+    assert verdict.numbers["best_C"] == 0.0316227766017
+
+
 def test_a_misspelt_output_is_named():
     (verdict,) = verdicts(power_law(), RATE | {"rate": "rsik"})
     assert "Did you mean risk?" in verdict.finding
