@@ -188,7 +188,7 @@ class Formula:
 
     def _truth(self, value: Any) -> Any:
         if np.asarray(value).dtype != bool:
-            raise self._error("needs a condition, such as n <= 8 * d")
+            raise self._error("needs a condition: a comparison with ==, <= or the like")
         return value
 
 

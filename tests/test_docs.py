@@ -31,6 +31,7 @@ def test_examples_run(lab, page, shared_client, monkeypatch):
     assert CliRunner().invoke(main, ["init"]).exit_code == 0
     submit = partial(orchestrator.submit, client=shared_client)  # a cluster a page would be slow
     monkeypatch.setattr(orchestrator, "submit", submit)
+    monkeypatch.syspath_prepend(Path.cwd())
     namespace = {}
     for mark, language, text in blocks(page):
         if mark.startswith("file:"):

@@ -11,12 +11,16 @@ STUDIES = sorted((Path(__file__).parents[1] / "studies").glob("*.yaml"))
 SMALLER = {"large_scale": {"n": [300, 600]}, "highdim_shift": {"d": 50, "n_test": 100}}
 
 
+def selected(study, name):
+    return [plot.select[name][0] for plot in study.reports.figures if name in plot.select]
+
+
 @pytest.mark.parametrize("spec", STUDIES, ids=lambda spec: spec.stem)
 def test_a_ready_study_runs_and_reports(lab, spec):
     study = read_study(spec)
     zipped = {name for group in study.zip for name in group}
     overrides = {
-        name: labels[:2]
+        name: sorted({*labels[: 3 if name == "n" else 2].tolist(), *selected(study, name)})
         for name, labels in study.grid.axes.items()
         if labels.dtype.kind != "U" and name not in zipped
     }

@@ -71,12 +71,12 @@ def report(
     cube: Path, out: Path | None, spec: Path | None, style: Path | None, as_json: bool, strict: bool
 ) -> None:
     """Write a cube's verdicts, figures and tables as one page."""
-    from orchestrator import api
+    from orchestrator.api import report, report_path
 
     if out is not None and out.resolve().is_relative_to(cube.resolve()):
         raise InputError(f"--out {out} is the cube, or inside it. Choose another folder.")
-    result = api.report(cube, spec=spec, style=style)
-    page = result.write(out or api.report_path(cube))
+    result = report(cube, spec=spec, style=style)
+    page = result.write(out or report_path(cube))
     click.echo(f"Report: {page}", err=as_json)
     click.echo(json.dumps(result.to_dict(), indent=2) if as_json else f"\n{result.text()}")
     sys.exit(1 if strict and result.contradicted else 0)
@@ -95,13 +95,13 @@ def replay(cube: Path, cell: tuple[str, ...], debug: bool) -> None:
     import pdb
     import traceback
 
-    from orchestrator import api
+    from orchestrator.api import replay
     from orchestrator.engine.evaluation import OutputError, in_experiment
     from orchestrator.spec.reading import split_assignments
 
     faulthandler.enable(2)  # shows the line of a segfault
     try:
-        result = api.replay(cube, **split_assignments(cell))
+        result = replay(cube, **split_assignments(cell))
     except OutputError as error:
         click.echo(f"The cell fails: {error}", err=True)
         sys.exit(1)

@@ -46,7 +46,7 @@ def submit(
     no_report: bool,
 ) -> None:
     """Run the cells of SPEC that are not yet done, then write the report."""
-    from orchestrator import api
+    from orchestrator.api import Submission, cube_path
     from orchestrator.spec.reading import read_study
 
     study = read_study(spec, overrides)
@@ -55,9 +55,9 @@ def submit(
     from orchestrator.engine.clusters.choice import choose_deployment
     from orchestrator.engine.planning import Resubmit
 
-    submission = api.Submission(
+    submission = Submission(
         study,
-        api.cube_path(study, out),
+        cube_path(study, out),
         choose_deployment(cluster, workers),
         Resubmit(retry_failed, redo, accept_code_change, reuse),
     )
@@ -70,7 +70,7 @@ def submit(
 
 
 def _run(submission: "Submission", with_report: bool) -> int:
-    from orchestrator import api
+    from orchestrator.api import report, report_path
     from orchestrator.cube.summary import failure_lines, read_summary
     from orchestrator.engine.progress import say
 
@@ -87,9 +87,9 @@ def _run(submission: "Submission", with_report: bool) -> int:
         say("Submit again after a fix to the code, or else with --retry-failed.")
     click.echo(f"Cube:   {cube}")
     if with_report and summary["done"]:
-        report = api.report(cube)
-        click.echo(f"Report: {report.write(api.report_path(cube))}")
-        click.echo(f"\n{report.text()}")
+        result = report(cube)
+        click.echo(f"Report: {result.write(report_path(cube))}")
+        click.echo(f"\n{result.text()}")
     return 1 if summary["failed"] else 0
 
 

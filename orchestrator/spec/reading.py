@@ -22,7 +22,7 @@ from orchestrator.experiments.user_code.importing import FrozenFunction
 from orchestrator.formulas import GREEK, Formula
 from orchestrator.spec.document import Document, check_keys, entry, parse_document, read_document
 from orchestrator.spec.expansion import expand, in_order, typed_derived, with_derived
-from orchestrator.spec.grid import Grid, describe
+from orchestrator.spec.grid import Grid
 from orchestrator.spec.reports import ReportSpec
 from orchestrator.spec.study import Study
 
@@ -291,5 +291,4 @@ def _check_cells(study: Study) -> None:
         except EntryError:
             raise
         except InputError as error:
-            cell = describe({name: value for name, value in values.items() if name in grid.axes})
-            raise EntryError(("grid",), f"cannot run{cell and ' at '}{cell}: {error}") from None
+            raise EntryError(("grid",), f"cannot run: {error}") from None

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.experiments.interface import PlugIn, call_with_named
+from orchestrator.experiments.interface import PlugIn
+from orchestrator.experiments.plug_in import fit_plug_in
 from orchestrator.experiments.shift.sample import Sample
 from orchestrator.experiments.shift.smoothing import Solving, smooth, smooth_exactly
 from solvers.arrays import FloatArray
@@ -47,29 +48,10 @@ def plug_in_risks(
     signal, truth = sample.truth(sample.X), sample.truth(sample.X_test)
     for offered in offers:
         errors = [
-            [_predict(fit, sample, signal + sign * noise, offered) - truth for noise in noises.T]
-            for sign in (1, -1)
+            [fit_plug_in(fit, sample.X, y, offered)(sample.X_test) - truth for y in responses]
+            for responses in (signal + noises.T, signal - noises.T)
         ]
         yield _from_pairs(*np.array(errors)) | {"solver_error": 0.0}
-
-
-def _predict(fit: PlugIn, sample: Sample, y: FloatArray, offered: dict[str, Any]) -> FloatArray:
-    # A user's code may work in place, and the next fit must see the same draws.
-    copies = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in offered.items()}
-    predict = call_with_named(fit, sample.X.copy(), y, **copies)
-    if not callable(predict):
-        raise TypeError(
-            f"the estimator must return a function of the test inputs, not {type(predict).__name__}"
-            ". For a scikit-learn model, return model.fit(X, y).predict."
-        )
-    predictions = np.asarray(predict(sample.X_test.copy()), dtype=np.float64)
-    n_test = len(sample.X_test)
-    if predictions.shape not in ((n_test,), (n_test, 1)):
-        raise ValueError(
-            f"the estimator must predict one number for each of the {n_test} test rows, "
-            f"not an array of shape {predictions.shape}."
-        )
-    return predictions.ravel()
 
 
 def _from_pairs(plus: FloatArray, minus: FloatArray) -> Risks:
