@@ -150,7 +150,10 @@ def test_a_nonlinear_estimators_bias_and_variance_are_unbiased():
 
 @pytest.mark.parametrize(
     ("fit", "message"),
-    [(lambda X, y: y, "return a function"), (lambda X, y: lambda T: T, "one number for each")],
+    [
+        (lambda X, y: y, "not a function of new rows"),
+        (lambda X, y: lambda T: T, "one finite number a row"),
+    ],
 )
 def test_an_estimator_of_the_wrong_shape_is_told_so(fit, message):
     with pytest.raises((TypeError, ValueError), match=message):
