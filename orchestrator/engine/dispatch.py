@@ -101,6 +101,7 @@ class Dispatcher:
         longest = min(max(BATCH_SECONDS, threads * _SECONDS_A_THREAD), _LONGEST_BATCH)
         waiting = self.backlog.seconds
         seconds = min(longest, max(0.02, waiting / (3 * threads)))  # shorter near the end
+        patience = min(_LONGEST_BATCH, waiting / threads)  # how long a lot may wait behind another
         held: dict[Worker, list[Lot]] = defaultdict(list)
         for flight in self._flights.values():
             held[flight.worker].append(flight.lot)
@@ -109,7 +110,7 @@ class Dispatcher:
             for worker in workers:
                 lots = held[worker]
                 while len(lots) < depth * worker.threads and not any(x.suspect for x in lots):
-                    quick = all(lot.seconds <= 2 * longest for lot in lots)
+                    quick = all(lot.seconds <= patience for lot in lots)
                     if depth == 2 and not (quick and len(self.backlog) > threads):
                         break
                     free = worker.memory - sum(lot.memory for lot in lots)
