@@ -4,7 +4,6 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -16,10 +15,9 @@ _WAIT_FOR_A_WORKER = 300  # seconds
 
 @dataclass(eq=False)
 class Parcel:
-    """A value that is sent to the workers once, and again only if every copy is lost."""
+    """A value that is sent to the cluster once, and again only if every copy is lost."""
 
     value: Any
-    everywhere: bool = False
     future: Any = None
 
 
@@ -28,10 +26,17 @@ class Workers:
 
     def __init__(self, client: Any) -> None:
         self._client = client
-        self._turn = count()
 
-    def threads(self) -> int:
-        return sum(self._alive().values())
+    def slots(self) -> list[str]:
+        """Each worker's address, once for each of its threads."""
+        while not (threads := self._client.nthreads()):
+            try:
+                self._client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
+            except TimeoutError:
+                raise RuntimeError(
+                    f"The client has had no workers for {_WAIT_FOR_A_WORKER} s. Start some."
+                ) from None
+        return [address for address in sorted(threads) for _ in range(threads[address])]
 
     def run(
         self, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
@@ -41,9 +46,10 @@ class Workers:
         done = losses = 0
         while done < len(calls):
             try:
+                slots = self.slots()
                 for i in range(done, len(calls)):
                     if i not in futures or futures[i].cancelled():
-                        futures[i] = self._submit(function, calls[i])
+                        futures[i] = self._submit(function, calls[i], slots[i % len(slots)])
                 while done < len(calls):
                     yield futures[done].result()
                     del futures[done]
@@ -53,41 +59,39 @@ class Workers:
                 losses += 1
                 if losses == _ATTEMPTS:
                     raise
+                if losses > 1:  # the client can miss the news that a parcel was lost
+                    for part in calls[done]:
+                        if isinstance(part, Parcel):
+                            part.future = None
 
-    def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], to: str) -> Any:
         # Nested, so that it travels by value and the scheduler need not import this package.
         # Unpickling inside the task makes a missing module an exception, not a dead worker.
         def unpack_and_call(*packed: bytes) -> Any:
             function, *arguments = map(pickle.loads, packed)
             return function(*arguments)
 
-        key = f"{function.__name__}-{uuid4().hex}"
         return self._client.submit(
-            unpack_and_call, *map(self._sent, (function, *arguments)), key=key
+            unpack_and_call,
+            *(self._sent(part, to) for part in (function, *arguments)),
+            key=f"{function.__name__}-{uuid4().hex}",
+            workers=[to],
+            allow_other_workers=True,
         )
 
-    def _sent(self, argument: Any) -> Any:
+    def _sent(self, argument: Any, to: str) -> Any:
+        """A parcel goes to one worker, and any other that needs it fetches it from there.
+
+        Dask's own `broadcast` never returns if a worker dies during it.
+        """
         if not isinstance(argument, Parcel):
             return pickle.dumps(argument)
-        from solvers.packing import pack
-
         if argument.future is None or argument.future.status not in ("pending", "finished"):
-            slots = [name for name, threads in self._alive().items() for _ in range(threads)]
-            [argument.future] = self._client.scatter(
-                [pack(argument.value)],
-                workers=None if argument.everywhere else [slots[next(self._turn) % len(slots)]],
-                broadcast=argument.everywhere,
-                hash=False,
-                timeout=2,  # for that worker to be there; it may just have died
-            )
-        return argument.future
+            from solvers.packing import pack
 
-    def _alive(self) -> dict[str, int]:
-        while not (alive := self._client.nthreads()):
+            packed = pack(argument.value)
             try:
-                self._client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
-            except TimeoutError:
-                raise RuntimeError(
-                    f"The client has had no workers for {_WAIT_FOR_A_WORKER} s. Start some."
-                ) from None
-        return dict(alive)
+                [argument.future] = self._client.scatter([packed], workers=[to], hash=False)
+            except KeyError as gone:
+                raise ConnectionError(f"The worker {to} has left the cluster.") from gone
+        return argument.future

@@ -26,7 +26,7 @@ class Product:
         self._matrix = KernelMatrix(problem.kernel, X, problem.memory // 10)
         self._root = root[:, None]
         self._workers = None if problem.client is None else Workers(problem.client)
-        self._sent = Parcel(self._matrix, everywhere=True)
+        self._sent = Parcel(self._matrix)
 
     def __call__(self, V: FloatArray, rough: bool) -> FloatArray:
         """A `rough` product may be in single precision."""
@@ -34,7 +34,7 @@ class Product:
         if self._workers is None:
             total = blockwise_pass(self._matrix, V, rough, 0, 1)
         else:
-            vectors, parts = Parcel(V, everywhere=True), self._workers.threads()
+            vectors, parts = Parcel(V), len(self._workers.slots())
             calls = [(self._sent, vectors, rough, part, parts) for part in range(parts)]
             total = sum(self._workers.run(blockwise_pass, calls), np.zeros_like(V))
         total *= self._root

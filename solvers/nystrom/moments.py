@@ -14,7 +14,7 @@ from solvers.problem import Problem
 from solvers.spreading import Parcel, Workers
 from solvers.threads import share
 
-ROWS = 512
+ROWS, _MOST_ROWS = 256, 1536  # of a chunk; taller ones are quicker, where memory allows
 WORST = 256
 _SHARD_BYTES = 2**26
 
@@ -58,9 +58,9 @@ class Moments:
         self.worst_points = np.concatenate([self.worst_points, points])[worst]
 
 
-def thread_bytes(m: int, d: int, k: int) -> int:
+def thread_bytes(m: int, d: int, k: int, rows: int = ROWS) -> int:
     """What each thread of a pass holds."""
-    return 8 * (m * (m + 2 * k + 3 * d) + ROWS * (2 * m + 4 * d + 3 * k))
+    return 8 * (m * (m + 2 * k + 3 * d) + rows * (2 * m + 4 * d + 3 * k))
 
 
 class Passes:
@@ -70,7 +70,7 @@ class Passes:
         self._problem = problem
         if problem.client is not None:
             self._workers = Workers(problem.client)
-            threads = self._workers.threads()
+            threads = len(self._workers.slots())
             rounds = math.ceil((problem.X.nbytes + problem.y.nbytes) / (threads * _SHARD_BYTES))
             size = max(ROWS, math.ceil(problem.n / (threads * rounds)))
             self._shards = [Parcel(_shard(problem, rows)) for rows in spans(problem.n, size)]
@@ -78,7 +78,7 @@ class Passes:
     def __call__(self, features: Features) -> Moments:
         if self._problem.client is None:
             return nystrom_pass(self._problem, features)
-        sent = Parcel(features, everywhere=True)
+        sent = Parcel(features)
         results = self._workers.run(nystrom_pass, [(shard, sent) for shard in self._shards])
         first = next(results)  # arrays off the wire may be read-only
         first = replace(first, **{k: v.copy() for k, v in vars(first).items() if np.ndim(v)})
@@ -92,13 +92,15 @@ def _shard(problem: Problem, rows: slice) -> Problem:
 
 
 def nystrom_pass(problem: Problem, features: Features) -> Moments:
-    each_holds = thread_bytes(len(features.points), problem.d, problem.sizes.k)
-    chunks = list(spans(problem.n, ROWS))
-    parts = share(partial(_sum, problem, features), chunks, problem.memory // (2 * each_holds))
+    shape = len(features.points), problem.d, problem.sizes.k
+    roomy = 8 * thread_bytes(*shape, _MOST_ROWS) < problem.memory
+    rows = _MOST_ROWS if roomy else ROWS
+    threads = problem.memory // (2 * thread_bytes(*shape, rows))
+    parts = share(partial(_sum, problem, features, rows), list(spans(problem.n, rows)), threads)
     return reduce(Moments.merge, parts)
 
 
-def _sum(problem: Problem, features: Features, chunks: Sequence[slice]) -> Moments:
+def _sum(problem: Problem, features: Features, rows: int, chunks: Sequence[slice]) -> Moments:
     m, (n, d, k, _) = len(features.points), problem.sizes
     sums = Moments(
         gram=np.zeros((m, m)),
@@ -110,7 +112,7 @@ def _sum(problem: Problem, features: Features, chunks: Sequence[slice]) -> Momen
         worst_gaps=np.empty(0),
         worst_points=np.empty((0, d)),
     )
-    scratch = np.empty((min(n, ROWS), m))
+    scratch = np.empty((min(n, rows), m))
     for X, y, root in map(problem.rows, chunks):
         if not len(X):
             continue

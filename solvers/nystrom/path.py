@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from solvers import blas, probes, shifted
 from solvers.arrays import EPS, FloatArray
 from solvers.nystrom.basis import Basis
-from solvers.nystrom.moments import ROWS, Features, Moments, Passes
+from solvers.nystrom.moments import Features, Moments, Passes
 from solvers.problem import Problem
 
 
@@ -49,7 +49,7 @@ def fit_path(
     u = _solve_triangular(basis.L, h, transposed=True)
 
     # The coefficients are large, so rounding in an entry of K or of its sums can matter.
-    accumulated = math.sqrt(1 + sums.rows / ROWS / 16)
+    accumulated = math.sqrt(1 + sums.rows / 8192)
     sizes = np.sqrt(np.vecdot(basis.L, basis.L))  # √k(z, z)
     size, pull = probes.norms(coefficients, sizes), probes.norms(u, sizes)
     effect = size * (probes.typical(near) + pull * problem.shifts)
