@@ -8,7 +8,7 @@ grid:
   order: [0.6, 1, 3]
   alpha: 5
   n: [100, 200, 400, 800, 1600]
-  seed: {count: 60}
+  seed: {count: 200}
   C: {from: 0.01, to: 10, num: 25, log: true}
 where: estimator == "matern" or order == 3  # the Gaussian ignores the order, so it runs once
 labels: {fixed: Gaussian, matern: Matérn, order: "$m'$"}
