@@ -17,9 +17,10 @@ SOLVES = [{"method": "nystrom"}, {"rank": 40}, {"method": "blockwise", "memory":
 
 @pytest.fixture(scope="module")
 def client():
+    """Its own cluster, since two tests each kill a worker that Dask may not replace."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=3, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -46,7 +47,7 @@ def test_every_worker_takes_part_and_the_answer_is_the_same(client, options, tmp
     kernel = on_workers(lambda: (tmp_path / str(os.getpid())).touch())
     spread = predictions(kernel, client=client, **options)
     np.testing.assert_allclose(spread, predictions(Gaussian(), **options), atol=1e-7)
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_a_kernel_from_a_file_that_the_workers_cannot_import(client, tmp_path, monkeypatch):
@@ -71,7 +72,6 @@ def test_a_solve_survives_losing_a_worker(client, options, tmp_path):
             return
         os._exit(1)
 
-    client.wait_for_workers(2)
     spread = predictions(on_workers(die_once), client=client, **options)
     assert (tmp_path / "died").exists()
     np.testing.assert_allclose(spread, predictions(Gaussian(), **options), atol=1e-7)
