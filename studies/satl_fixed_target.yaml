@@ -1,6 +1,7 @@
 description: >
   With 50 target rows, how much does a growing source sample help, and where does the gain level
   off? Figure 3a of Lin and Reimherr (2024), with the two basis expansions as competitors.
+  Add --set tune=cv --set refit=true to give SATL the tuning and the rows that they have.
 experiment: transfer
 grid:
   estimator: [target_only, satl, fbe_fourier, fbe_bspline]

@@ -39,4 +39,12 @@ figures:
     band: se
     log: xy
     reference: n ** (-2 * alpha / (2 * alpha + d))
-  - {name: competitors, x: n, y: risk, hue: estimator, row: alpha, col: h, band: se, log: xy}
+  - name: competitors
+    x: n
+    y: risk
+    hue: estimator
+    row: alpha
+    col: h
+    band: se
+    log: xy
+    slopes: false
