@@ -156,7 +156,9 @@ def _log_sizes(r: float, log_least: float) -> FloatArray:
     """log(eᵏ/k! · 4¹⁻ᵏ), which Dₖ² approaches; but no term of the kernel exceeds 1."""
     if r == 0:
         return np.zeros(1)
-    sizes = _POWERS * (2 * math.log(r / 2)) - _log_factorials()[: len(_POWERS)] + math.log(4)
+    # From k = 2e on, the size is below exp(−k).
+    k = _POWERS[: int(min(MAX_RANGE**2 / 2 - log_least, len(_POWERS)))]
+    sizes = k * (2 * math.log(r / 2)) - _log_factorials()[: len(k)] + math.log(4)
     if sizes[-1] >= log_least:
         raise _too_many(MAX_DEGREE)
     return np.minimum(sizes[: np.count_nonzero(sizes >= log_least)], 0.0)

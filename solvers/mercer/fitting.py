@@ -204,7 +204,7 @@ def _log_drop(problem: Problem, share: float) -> float:
 
 
 def _suits_reduction(M: int, log_lam: FloatArray) -> bool:
-    """A reduction costs about as much as 12 Cholesky solves, or 30 for a large M. D²/λ is formed."""
+    """A reduction costs 10 to 30 Cholesky solves. It forms D²/λ, which must not overflow."""
     return len(log_lam) > min(8 + M / 10, 30) and 1 < M <= 300 and np.abs(log_lam).max() < 300
 
 
