@@ -1,4 +1,4 @@
-"""The engine's own cost: trivial cells against one Dask task each, and how busy it keeps workers."""
+"""The engine's own cost: trivial cells against a Dask task each, and how busy it keeps workers."""
 
 import json
 import os
@@ -30,8 +30,8 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_def
 MEASURED = """
 import atexit, sys
 from orchestrator.cli.main import main
-peak = lambda: next(l.split()[1] for l in open("/proc/self/status") if l.startswith("VmHWM"))
-atexit.register(lambda: print(peak()))
+from benchmarks.harness import peak_megabytes
+atexit.register(lambda: print(peak_megabytes()))
 main(sys.argv[1:])
 """
 
@@ -61,7 +61,7 @@ def trivial_cells(folder, cells, seconds_a_task):
     ds = orchestrator.open_cube(cube)
     assert (ds["y"] == ds["a"] + ds["seed"]).all()
     files = sum(len(names) for _, _, names in os.walk(cube))
-    megabytes = int(result.stdout.split()[-1]) / 1000
+    megabytes = float(result.stdout.split()[-1])
     return Row(
         f"{cells:,} trivial cells, start to exit",
         seconds,

@@ -26,6 +26,3 @@ def measure(quick):
             note = f"core-hours {hours:.3g} against {used:.3g}; the forecast took {took:.0f} s"
             forecast = float(number) * UNITS[unit]
             yield Row(f"{name}: forecast", forecast, peer=seconds, peer_name="the run", note=note)
-            command[3:] = ["report", cube]
-            took, _ = timed(subprocess.check_output, command)
-            yield Row(f"{name}: report", took, peer=seconds, peer_name="computing its cube")

@@ -1,11 +1,13 @@
 """What the benchmarks share. Each other module has `measure(quick) -> Iterator[Row]`."""
 
 import multiprocessing
+import resource
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ def in_fresh_process(function, *args):
     """Call a module-level function in a new interpreter, so that its peak memory is its own."""
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
+
+
+def peak_megabytes():
+    status = Path("/proc/self/status")
+    if status.exists():  # Linux's ru_maxrss starts from the parent's
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def submit_seconds(spec, cube, *options):

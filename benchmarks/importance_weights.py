@@ -12,8 +12,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import multivariate_normal
 
 import solvers
-from benchmarks.harness import Row, in_fresh_process, timed
-from benchmarks.solvers_at_scale import peak_megabytes
+from benchmarks.harness import Row, in_fresh_process, peak_megabytes, timed
 
 
 def correlated(d, rho):

@@ -5,8 +5,6 @@ scikit-learn, not with `solvers`.
 """
 
 import os
-import resource
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,7 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 import solvers
-from benchmarks.harness import Row, in_fresh_process, timed
+from benchmarks.harness import Row, in_fresh_process, peak_megabytes, timed
 
 D, LENGTH_SCALE, LAM = 10, 3.0, 1e-6
 GAMMA = 1 / (2 * LENGTH_SCALE**2)
@@ -36,13 +34,6 @@ def data(n, seed=0):
         x = X[start : start + 10**5].T
         y[start : start + 10**5] = np.sin(x[0]) + x[1] * x[2] / 2 + rng.normal(0, 0.3, x.shape[1])
     return X, y
-
-
-def peak_megabytes():
-    status = Path("/proc/self/status")
-    if status.exists():  # Linux's ru_maxrss starts from the parent's
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def run(fit, n, threads):

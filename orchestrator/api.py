@@ -112,14 +112,20 @@ class Submission:
     deployment: "Deployment"
     options: "Resubmit"
 
-    def run(self) -> None:
-        """Compute the cells, and then more replicates for as long as a `precision` wants them."""
+    def run(self) -> bool:
+        """Compute the cells, and more replicates while a `precision` wants them.
+
+        False if the run gave up because its cells kept failing.
+        """
         from orchestrator.engine.driver import driving
 
         study, options = self.study, self.options
         with driving(self.cube, self.deployment) as driver:
-            while not driver.run(study, options).hopeless and (count := self._more(study)):
+            while not driver.run(study, options).hopeless:
+                if (count := self._more(study)) is None:
+                    return True
                 study, options = study.with_replicates(count), options.beyond(study)
+        return False
 
     def _more(self, study: "Study") -> int | None:
         if not any(getattr(expectation, "precision", None) for expectation in study.reports.expect):

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,19 @@ class Formula:
             for node in nodes
             if isinstance(node, ast.Name) and node not in called
         )
+
+    @property
+    def texts(self) -> list[tuple[str, str]]:
+        """Each name that is compared with a piece of text, and that text."""
+        return [
+            (name.id, text.value)
+            for test in ast.walk(self.tree)
+            if isinstance(test, ast.Compare)
+            for name, text in product(ast.walk(test), repeat=2)
+            if isinstance(name, ast.Name)
+            and isinstance(text, ast.Constant)
+            and isinstance(text.value, str)
+        ]
 
     def evaluate(self, values: Mapping[Any, Any]) -> Any:
         """The formula's value. Arithmetic is in float64, so that integers never wrap round."""

@@ -7,7 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from solvers import blockwise, direct, mercer, nystrom
+import solvers.blockwise as blockwise
+import solvers.direct as direct
+import solvers.mercer as mercer
+import solvers.nystrom as nystrom
 from solvers.arrays import EPS, FloatArray, Indices
 from solvers.fit import Part
 from solvers.method import Method, Unsuitable

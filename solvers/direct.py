@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from solvers import probes, shifted
+import solvers.probes as probes
+import solvers.shifted as shifted
 from solvers.arrays import FloatArray, spans
 from solvers.fit import Expansion
 from solvers.kernels.base import TILE, Kernel

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from solvers import blas, probes
+import solvers.blas as blas
+import solvers.probes as probes
 from solvers.arrays import EPS, FloatArray, spans
 from solvers.kernels.base import TILE
 from solvers.method import FLOP

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers import auto
+import solvers.auto as auto
 from solvers.arrays import LARGEST, FloatArray, RealArray, floats, points, real_array
 from solvers.fit import AccuracyWarning, Fit
 from solvers.kernels.base import Kernel, KernelLike, Wrapped, as_kernel, require_positive

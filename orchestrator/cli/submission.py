@@ -76,7 +76,7 @@ def _run(submission: "Submission", with_report: bool) -> int:
 
     cube = submission.cube
     try:
-        submission.run()
+        completed = submission.run()
     except KeyboardInterrupt:
         say(f"Interrupted. What had finished is saved in {cube}; submit again to go on.")
         raise
@@ -86,11 +86,11 @@ def _run(submission: "Submission", with_report: bool) -> int:
     if summary["failed"]:
         say("Submit again after a fix to the code, or else with --retry-failed.")
     click.echo(f"Cube:   {cube}")
-    if with_report and summary["done"]:
+    if with_report and completed and summary["done"]:
         result = report(cube)
         click.echo(f"Report: {result.write(report_path(cube))}")
         click.echo(f"\n{result.text()}")
-    return 1 if summary["failed"] else 0
+    return 0 if completed and not summary["failed"] else 1
 
 
 def _forecast(submission: "Submission") -> None:

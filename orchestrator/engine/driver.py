@@ -1,47 +1,30 @@
 """The driver: it holds a cube's lease, lays out each plan in it, and computes what is pending."""
 
-import os
-import signal
 import threading
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from orchestrator.cube.layout import Status
-from orchestrator.cube.lease import STARTING, Lease
+from orchestrator.cube.lease import Lease
 from orchestrator.cube.store import NotACube, Store, is_vacant
-from orchestrator.cube.writer import Records, Writer, create_cube, discard_cube
-from orchestrator.engine.backlog import Backlog
-from orchestrator.engine.calls import Calls, job_for
+from orchestrator.cube.writer import create_cube, discard_cube
 from orchestrator.engine.clusters.deployment import Deployment
-from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.computing import Computation, Tally
 from orchestrator.engine.placement import Placement, place
 from orchestrator.engine.planning import Plan, Resubmit, make_plan
-from orchestrator.engine.progress import Meter, count, duration, say
-from orchestrator.engine.provenance import run_record
+from orchestrator.engine.progress import count, duration, say
+from orchestrator.engine.recording import Recorder, cube_attrs
+from orchestrator.engine.signals import stop_signals
 from orchestrator.errors import InputError
 from orchestrator.spec.study import Study
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from orchestrator.engine.dispatch import Dispatcher
-
-_SHOW_SECONDS = 0.25
-
-
-@dataclass
-class Tally:
-    done: int = 0
-    failed: int = 0
-    hopeless: bool = False
 
 
 def stored_at(cube: Path) -> Store | None:
@@ -58,29 +41,8 @@ def stored_at(cube: Path) -> Store | None:
 def driving(cube: Path, deployment: Deployment) -> Iterator["Driver"]:
     """A driver, whose lease and cluster last for as many rounds as it is given."""
     with ExitStack() as resources:
-        stop = resources.enter_context(_stop_signals())
+        stop = resources.enter_context(stop_signals())
         yield Driver(cube, deployment, stop, resources)
-
-
-@contextmanager
-def _stop_signals() -> Iterator[threading.Event]:
-    """Signals only set a flag, so that they never land in the middle of a write."""
-    stop = threading.Event()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
-
-    def handle(number: int, _: Any) -> None:
-        if stop.is_set() and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        stop.set()
-
-    on_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handle) for number in numbers if on_main}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 class Driver:
@@ -88,7 +50,6 @@ class Driver:
         self, cube: Path, deployment: Deployment, stop: threading.Event, resources: ExitStack
     ) -> None:
         self.cube, self.deployment, self.stop = cube, deployment, stop
-        self._resources = resources
         self._lease_holder = resources.enter_context(ExitStack())
         self._cluster_holder = resources.enter_context(ExitStack())
         self._lease: Lease | None = None
@@ -97,27 +58,25 @@ class Driver:
     def run(self, study: Study, options: Resubmit) -> Tally:
         """Compute the study's pending cells. Raises `KeyboardInterrupt` if told to stop."""
         plan, placement, lease = self._claim(study, options)
-        writer = Writer(self.cube, Store(self.cube))
-        pending = int(np.count_nonzero(plan.pending))
-        runs = [*plan.runs, *(plan.reuse.runs(len(plan.runs)) if plan.reuse else [])]
-        if pending or plan.accepted:
-            runs.append(run_record(len(runs) + 1, study, self.deployment.name, plan.accepted))
-        writer.lay_out(plan.grid, plan.status, self._attrs(study, runs), plan.cleared)
-        if plan.reuse is not None:
-            writer.write(plan.reuse.records(len(plan.runs)))
+        recorder = Recorder(self.cube, study, plan, lease, self.deployment.name)
         for line in describe_plan(study, plan):
             say(line)
-
-        def save(records: Records) -> None:
-            lease.check()
-            writer.write(records)
-
         tally = Tally()
-        if pending and not self.stop.is_set():
+        if plan.pending.any() and not self.stop.is_set():
             began = time.monotonic()
-            self._compute(study, plan, placement, len(runs), save, tally, options.retry_failed)
+            if self._client is None:
+                self._client = self._cluster_holder.enter_context(
+                    self.deployment.connect(self.cube)
+                )
+            computation = Computation(study, placement, self.deployment, recorder, self.stop)
+            tally = computation.run(self._client, stop_early=not options.retry_failed)
             took = duration(time.monotonic() - began)
             say(f"Computed {count(tally.done + tally.failed, 'cell')} in {took}.")
+        if recorder.waiting:
+            say("No cell succeeded, so --redo has left the cube as it was.")
+            if tally.failed and not tally.hopeless:
+                say(f"The first error: {tally.first_error}")
+            tally.hopeless = True
         if self.stop.is_set():
             raise KeyboardInterrupt
         return tally
@@ -137,86 +96,9 @@ class Driver:
                 discard_cube(self.cube.resolve())
                 self._lease_holder.close()
                 self._lease = None
-            create_cube(self.cube.resolve(), plan.grid, plan.status, self._attrs(study, []))
-
-    def _attrs(self, study: Study, runs: list[dict[str, Any]]) -> dict[str, Any]:
-        # Both ways to the spec's folder, since either the cube or the whole project may move.
-        directories = [os.path.relpath(study.directory, self.cube.resolve()), str(study.directory)]
-        spec = study.to_spec()
-        return {"name": study.name, "spec": spec, "runs": runs, "spec_directory": directories}
-
-    def _compute(
-        self,
-        study: Study,
-        plan: Plan,
-        placement: Placement,
-        run: int,
-        save: Any,
-        tally: Tally,
-        persist: bool,
-    ) -> None:
-        from orchestrator.engine.dispatch import Dispatcher, SpreadDispatcher
-        from orchestrator.engine.workers import Roster
-
-        if self._client is None:
-            self._client = self._cluster_holder.enter_context(self.deployment.connect(self.cube))
-        job = job_for(study, uuid.uuid4().hex, self.deployment.blas_threads)
-        calls = Calls.of(study, plan.grid)
-        nothing: NDArray[np.float64] = np.broadcast_to(0.0, plan.grid.shape)
-        phases = [
-            (Dispatcher, placement.whole, placement.memory),
-            (SpreadDispatcher, placement.spread, nothing),
-        ]
-        total = int(np.count_nonzero(plan.pending))
-        with (
-            closing(Roster(self._client, job, say)) as roster,
-            closing(Meter(study.name, total)) as meter,
-        ):
-            for kind, cells, memory in phases:
-                if cells.any() and not tally.hopeless and not self.stop.is_set():
-                    ledger = Ledger(Backlog(calls, cells, memory, study.reports.over), run, save)
-                    with closing(kind(roster, ledger, study.slug)) as dispatcher:
-                        self._drive(dispatcher, placement, meter, tally, persist)
-
-    def _drive(
-        self,
-        dispatcher: "Dispatcher",
-        placement: Placement,
-        meter: Meter,
-        tally: Tally,
-        persist: bool,
-    ) -> None:
-        assert self._lease is not None
-        ledger, roster = dispatcher.ledger, dispatcher.roster
-        show_at, warned = 0.0, False
-        try:
-            while dispatcher.busy and not self.stop.is_set() and not tally.hopeless:
-                dispatcher.step()
-                ledger.save()
-                tally.hopeless = ledger.hopeless and bool(ledger.backlog) and not persist
-                if roster.ready and not roster.checking and not warned:
-                    warned = True
-                    if warning := placement.beyond(max(w.memory for w in roster.ready.values())):
-                        say(f"{warning} Unless a larger worker joins, such cells will fail.")
-                if time.monotonic() > show_at:
-                    show_at = time.monotonic() + _SHOW_SECONDS
-                    waiting = self.deployment.tend(len(roster.ready), dispatcher.demand)
-                    left = dispatcher.time_left
-                    meter.show(
-                        tally.done + ledger.done, tally.failed + ledger.failed, left, waiting
-                    )
-                    activity = STARTING if roster.checking else waiting or "computing"
-                    self._lease.tell(
-                        activity=activity, time_left=left, last_result=ledger.last_result
-                    )
-            dispatcher.drain()
-        finally:
-            ledger.save(now=True)
-        tally.done += ledger.done
-        tally.failed += ledger.failed
-        if tally.hopeless:
-            first = count(ledger.failed, "cell")
-            say(f"Stopped early: the first {first} all failed with {ledger.first_error}")
+            create_cube(
+                self.cube.resolve(), plan.grid, plan.status, cube_attrs(study, self.cube, [])
+            )
 
 
 def describe_plan(study: Study, plan: Plan) -> list[str]:

@@ -48,12 +48,14 @@ class Evaluator:
         self.job, self.program = job, job.program
         self.vectorized = job.program.signature.vectorized
         self.shared = job.fixed | ({CLIENT: client} if job.program.signature.takes_client else {})
+        self._resolves = job.program.attachments or tuple in map(type, job.fixed.values())
         self._valid_names: set[str] = set()
+        self._constants: set[str] = set()
 
     def call(self, columns: Mapping[str, list[Any]], start: int, stop: int) -> dict[str, Any]:
         """The outputs of these cells, which differ at most in the vectorised parameter."""
         arguments = self.shared | {name: column[start] for name, column in columns.items()}
-        if self.program.attachments:
+        if self._resolves:
             arguments = self.program.resolve(arguments)
         if (name := self.vectorized) in arguments:
             values = columns[name][start:stop] if name in columns else [arguments[name]]
@@ -84,6 +86,8 @@ class Evaluator:
             began = time.perf_counter()
             try:
                 results = self.call(columns, start, stop)
+                if stop - start > 1 and not isinstance(self.program.experiment, str):
+                    self._check_constants(results, columns, (start, stop - 1))
             except BaseException as error:  # an experiment may even call sys.exit
                 results, errors[start] = {}, describe_error(error)
             cells = start if stop - start == 1 else slice(start, stop)
@@ -106,6 +110,18 @@ class Evaluator:
         sys.stdout.flush()
         end = edges[calls]
         return Finished(calls, seconds[:end], {n: v[:end] for n, v in outputs.items()}, errors)
+
+    def _check_constants(
+        self, results: dict[str, Any], columns: Mapping[str, list[Any]], cells: tuple[int, int]
+    ) -> None:
+        """One number for a whole call may be a mean that forgot its `axis=`. Test each once."""
+        scalars = {name for name, value in results.items() if not np.ndim(value)} - self._constants
+        for cell in cells if scalars else ():
+            alone = self.call(columns, cell, cell + 1)
+            for name in scalars:
+                if not np.isclose(alone.get(name, np.nan), results[name], 1e-9, 0, equal_nan=True):
+                    raise OutputError(f"the output {name} depends on the other values in its call.")
+        self._constants |= scalars
 
     def _check_names(self, outputs: Mapping[Any, Any]) -> None:
         for name in outputs:

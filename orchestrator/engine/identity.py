@@ -1,5 +1,6 @@
 """Which stored cells were made by other code than a study's."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -36,28 +37,48 @@ def outdated(
 def _uses(study: Study, grid: Grid, unit: str) -> Any:
     uses: Any = unit == EXPERIMENT
     for name in study.program.attaching:
-        uses = uses | (np.asarray(grid.values.get(name), dtype=object) == unit)
+        uses = uses | _has(grid, name, [unit])
     return uses
+
+
+def _has(grid: Grid, name: str, units: Collection[Any]) -> Any:
+    """Where a parameter is, or lists, one of these."""
+    value = grid.values.get(name)
+    if name in grid.fixed or value is None:
+        return any(item in units for item in (value if isinstance(value, tuple) else [value]))
+    return np.isin(value, list(units))
+
+
+def runnable(study: Study, grid: Grid) -> Any:
+    """Where the study has the plug-ins and files that a cell names. An older spec's may lack."""
+    has: Any = True
+    for name in set(study.program.attaching) & {*grid.axes, *grid.linked}:
+        has = has & _has(grid, name, study.grid.values[name].ravel().tolist())
+    return has
 
 
 def unit_name(study: Study, unit: str) -> str:
     return study.experiment if unit == EXPERIMENT else unit
 
 
-def refusal(study: Study, grid: Grid, stale: dict[str, Mask], requested: Mask) -> InputError:
+def refusal(study: Study, grid: Grid, stale: dict[str, Mask]) -> InputError:
     cells = np.logical_or.reduce(list(stale.values()))
     tests = [
         f'{name} == "{unit}"'
         for unit in stale
         for name in study.program.attaching
-        if np.any(np.asarray(grid.values.get(name), dtype=object) == unit)
+        if name not in grid.fixed and np.any(_has(grid, name, [unit]))
     ]
-    formula = "true" if EXPERIMENT in stale else " or ".join(tests)
-    outside = np.count_nonzero(cells & ~requested)
+    formula = " or ".join(tests) if EXPERIMENT not in stale and len(tests) >= len(stale) else "true"
+    outside = np.count_nonzero(cells & np.logical_not(runnable(study, grid)))
     return InputError(
         f"{' and '.join(unit_name(study, unit) for unit in stale)} changed since "
         f"{np.count_nonzero(cells):,} stored cells were computed, and old and new numbers must not "
         f"mix. Recompute them with --redo '{formula}'"
-        + (f" (after widening the spec to the {outside:,} that it leaves out)" if outside else "")
+        + (
+            f" (after restoring to the spec the plug-ins and files of {outside:,})"
+            if outside
+            else ""
+        )
         + ", keep them with --accept-code-change, or start another cube with --out NEW.zarr."
     )

@@ -50,6 +50,15 @@ def corner(stored: Grid) -> tuple[slice, ...]:
     return tuple(slice(size) for size in stored.shape)
 
 
+def relabelled(grid: Grid, stored: Grid) -> Mask:
+    """The stored cells that have another zipped or derived value in the grown grid."""
+    changed = np.zeros(grid.shape, bool)
+    for name in stored.linked:
+        now = np.broadcast_to(grid.values[name], grid.shape)[corner(stored)]
+        changed[corner(stored)] |= now != stored.values[name]
+    return changed
+
+
 def _role(grid: Grid, name: str) -> str:
     if name in grid.axes:
         return "an axis"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from orchestrator.cube.layout import Status
 from orchestrator.cube.store import Store
 from orchestrator.engine import identity
-from orchestrator.engine.merging import Conflict, corner, merge
+from orchestrator.engine.merging import Conflict, corner, merge, relabelled
 from orchestrator.engine.reuse import Reuse, find_reusable
 from orchestrator.errors import InputError
 from orchestrator.formulas import Formula
@@ -44,6 +44,7 @@ class Plan:
     accepted: list[str] = field(default_factory=list)
     reuse: Reuse | None = None
     extends: bool = False  # false for a new cube, or in place of one without a single result
+    replaces: bool = False  # whether it takes back cells that are done
 
     @property
     def pending(self) -> Mask:
@@ -81,7 +82,10 @@ def _unstarted(requested: Mask) -> NDArray[np.int8]:
 
 def _redone(grid: Grid, options: Resubmit) -> Mask:
     try:
-        return grid.select(Formula(options.redo or "false"))
+        condition = Formula(options.redo or "false")
+        selected = grid.select(condition)
+        grid.refuse_unknown_text(condition, lambda *_: True)
+        return selected
     except InputError as error:
         raise InputError(f"--redo {error}") from None
 
@@ -107,15 +111,20 @@ def _extension(study: Study, store: Store, options: Resubmit) -> Plan | None:
     cell_run = np.zeros(grid.shape, np.int32)
     before[corner(store.grid)], cell_run[corner(store.grid)] = stored_status, store.read("cell_run")
     outdated = identity.outdated(study, grid, store.runs, cell_run)
-    redone = _redone(grid, options) & requested
+    # Outdated cells that the spec leaves out are redone too, or they would block every submit.
+    outside = np.logical_or.reduce([np.zeros(grid.shape, bool), *outdated.values()])
+    outside = outside & (before == Status.DONE) & identity.runnable(study, grid)
+    redone = _redone(grid, options) & (requested | outside)
     done = (before == Status.DONE) & ~redone
     stale = {unit: mask & done for unit, mask in outdated.items() if (mask & done).any()}
     if stale and not options.accept_code_change:
-        raise identity.refusal(study, grid, stale, requested)
+        raise identity.refusal(study, grid, stale)
     failed = (before == Status.FAILED) & requested & ~redone & (not options.retry_failed)
-    for mask in outdated.values():  # the change may be the fix
+    for mask in [*outdated.values(), relabelled(grid, store.grid)]:  # the change may be the fix
         failed = failed & ~mask
-    status = _unstarted(requested)
+    status = _unstarted(requested | redone)
     status[done], status[failed] = Status.DONE, Status.FAILED
     cleared = np.flatnonzero((status != before) & np.isin(before, [Status.DONE, Status.FAILED]))
-    return Plan(grid, requested, status, store.runs, cleared, list(stale), extends=True)
+    replaces = bool(np.any(before.flat[cleared] == Status.DONE))
+    plan = Plan(grid, requested | redone, status, store.runs, cleared, list(stale))
+    return replace(plan, extends=True, replaces=replaces)

@@ -22,7 +22,9 @@ def fit_plug_in(fit: PlugIn, X: FloatArray, y: FloatArray, offered: dict[str, An
 
     def checked(T: FloatArray) -> FloatArray:
         values = np.asarray(predict(T.copy()), dtype=np.float64)
-        if values.shape not in ((len(T),), (len(T), 1)) or not np.isfinite(values).all():
+        if not np.isfinite(values).all():
+            raise ValueError("the estimator predicts NaN or infinity. It must give finite numbers.")
+        if values.shape not in ((len(T),), (len(T), 1)):
             raise ValueError(
                 f"the estimator's predictions have shape {values.shape} for {len(T)} rows. "
                 "They must be one finite number a row."

@@ -12,7 +12,7 @@ from typing import Any
 
 from orchestrator.experiments.interface import Traits
 from orchestrator.experiments.registry import built_in
-from orchestrator.experiments.signature import Signature, read_signature
+from orchestrator.experiments.signature import Parameter, Signature, read_signature
 from orchestrator.experiments.user_code.importing import FrozenFunction
 
 EXPERIMENT = "experiment"
@@ -76,8 +76,13 @@ class Program:
 
     def resolve(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Parameters as the function takes them: plug-ins as callables, and files as paths."""
-        named = [name for name in self.attaching if values.get(name) in self.attachments]
-        return {**values, **{name: self._load(values[name]) for name in named}}
+        return {name: self._argument(name, value) for name, value in values.items()}
+
+    def _argument(self, name: str, value: Any) -> Any:
+        if isinstance(value, tuple):
+            container = self.signature.parameters.get(name, Parameter(name)).container
+            return container([self._argument(name, item) for item in value])
+        return self._load(value) if name in self.attaching and value in self.attachments else value
 
     @cached_property
     def _load(self) -> Callable[[str], Any]:

@@ -4,12 +4,13 @@ import inspect
 import sys
 from collections import abc
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import PurePath
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.experiments.interface import About
@@ -23,6 +24,8 @@ _KINDS: dict[type, tuple[type, ...]] = {
     float: (float, np.floating),
     str: (str, PurePath),
 }
+# What annotations mean when their imports are only for a type checker.
+_USUAL_NAMES = {"Path": Path, "Literal": Literal, "NDArray": NDArray, "np": np, **vars(abc)}
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Parameter:
     takes_plug_in: bool = False
     is_file: bool = False
     is_list: bool = False
+    is_array: bool = False
+    container: Callable[[Any], Any] = list  # what a fixed list is passed as
 
     @property
     def required(self) -> bool:
@@ -65,6 +70,8 @@ def read_signature(function: Callable[..., Any]) -> Signature:
     if vectorized is not None and vectorized not in parameters:
         hint = suggest(vectorized, parameters)
         raise InputError(f"is vectorized over {vectorized}, which it does not take. {hint}")
+    if vectorized is not None:
+        parameters[vectorized] = replace(parameters[vectorized], is_array=True)
     return Signature(parameters, vectorized, takes_any, CLIENT in arguments)
 
 
@@ -91,8 +98,9 @@ def _annotation(function: Callable[..., Any], argument: inspect.Parameter) -> An
     """Resolved alone, so that a name imported only for type checking spoils no other."""
     holder = type("Holder", (), {"__annotations__": {"value": argument.annotation}})
     module = sys.modules.get(getattr(function, "__module__", ""))
+    names = _USUAL_NAMES | {"pathlib": sys.modules["pathlib"]} | (vars(module) if module else {})
     try:
-        return get_type_hints(holder, vars(module) if module else {}, include_extras=True)["value"]
+        return get_type_hints(holder, names, include_extras=True)["value"]
     except (NameError, TypeError, AttributeError, SyntaxError):
         return Any
 
@@ -109,14 +117,17 @@ def _members(annotation: Any) -> Iterator[Any]:
 def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
     members = list(_members(annotation))
     origins = [get_origin(member) or member for member in members]
-    lists = [m for m, o in zip(members, origins, strict=True) if o in (list, tuple, abc.Sequence)]
+    lists = [m for m in members if (get_origin(m) or m) in (list, tuple, abc.Sequence)]
     members += [item for member in lists for item in get_args(member)]
+    arrays = [m for m in members if (get_origin(m) or m) in (np.ndarray, NDArray)]
+    members += [t for array in arrays for d in get_args(array)[-1:] for t in get_args(d) or [d]]
     choices = tuple(c for m in members if get_origin(m) is Literal for c in get_args(m))
     free = {_kind_of_class(member) for member in members} - {None}
     takes_plug_in = abc.Callable in origins
     kinds = free | set(map(kind_of, choices)) | ({str} if takes_plug_in else set())
-    if not kinds and isinstance(default, float):
-        kinds = {float}
+    if not kinds and isinstance(default, float | bool):
+        kinds = {kind_of(default)}
+    immutable = {tuple, abc.Sequence} & set(origins) or (not lists and isinstance(default, tuple))
     return Parameter(
         name,
         kinds=frozenset(kind for kind in kinds if kind is not None),
@@ -126,4 +137,6 @@ def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
         takes_plug_in=takes_plug_in,
         is_file=any(isinstance(m, type) and issubclass(m, PurePath) for m in members),
         is_list=bool(lists),
+        is_array=bool(arrays),
+        container=np.array if arrays else tuple if immutable else list,
     )

@@ -11,6 +11,7 @@ import xarray as xr
 from orchestrator.analysis.caveats import counted, labels_at, spell
 from orchestrator.analysis.scope import INACCURACY, Mark, Scope
 from orchestrator.cube.summary import cause_of
+from orchestrator.experiments.program import EXPERIMENT
 from orchestrator.spec.grid import assignments
 
 
@@ -85,7 +86,7 @@ def _mixed_code(runs: list[dict[str, Any]]) -> list[str]:
     cells: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     for run in runs:
         for unit, digest in run.get("code", {}).items() if run["cells"] else ():
-            cells[unit][digest] += run["cells"]
+            cells["the experiment" if unit == EXPERIMENT else unit][digest] += run["cells"]
     return [
         f"These results mix {len(versions)} versions of {unit}: its runs made "
         f"{' and '.join(f'{count:,}' for count in versions.values())} cells. "

@@ -24,6 +24,10 @@ MAX_DEPTH = 20
 EntryPath = tuple[str | int, ...]
 
 
+class Scientific(int):
+    """A whole number written like 1e3, which may be meant as an int or as a float."""
+
+
 @dataclass
 class Document:
     """A YAML file's values, and where each entry came from."""
@@ -121,7 +125,8 @@ def _syntax_problem(error: MarkedYAMLError) -> str:
     begun = f", {error.context}" if error.context else ""
     if error.context and error.context_mark:
         begun += f" from line {error.context_mark.line + 1}"
-    return f"is not valid YAML: {error.problem}{begun}. Check indents, brackets and quotes."
+    remedy = "Check indents, brackets and quotes, and that no space is a no-break space."
+    return f"is not valid YAML: {error.problem}{begun}. {remedy}"
 
 
 class _Yaml12(VersionedResolver):
@@ -198,7 +203,7 @@ class _Reader:
             and value.is_integer()
             and 0 < abs(value) < 2**53
         ):
-            return int(Decimal(repr(value)))
+            return Scientific(Decimal(repr(value)))
         return value
 
 

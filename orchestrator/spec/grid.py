@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import GREEK, Formula
 
 Cells = NDArray[np.intp]
@@ -71,6 +72,14 @@ class Grid:
     def select(self, condition: Formula | None) -> Mask:
         """Where a condition holds, as a read-only array of the grid's shape."""
         return np.broadcast_to(condition is None or condition.holds(self.values), self.shape)
+
+    def refuse_unknown_text(self, condition: Formula, is_wrong: Callable[..., bool]) -> None:
+        """A misspelt label would make a condition select the wrong cells without a word."""
+        for name, text in condition.texts:
+            labels = np.unique(self.values.get(name, [])).tolist()
+            if text not in labels and is_wrong(text, labels):
+                hint = suggest(text, map(str, labels))
+                raise InputError(f"has {text!r}, which is not a label of {name}. {hint}")
 
     def positions(self, cells: Cells) -> tuple[Cells, ...]:
         return np.unravel_index(cells, self.shape) if self.axes else ()

@@ -23,6 +23,7 @@ from orchestrator.formulas import GREEK, Formula
 from orchestrator.spec.document import Document, check_keys, entry, parse_document, read_document
 from orchestrator.spec.expansion import expand, in_order, typed_derived, with_derived
 from orchestrator.spec.grid import Grid
+from orchestrator.spec.report_values import is_misspelt
 from orchestrator.spec.reports import ReportSpec
 from orchestrator.spec.study import Study
 
@@ -230,6 +231,8 @@ def _condition(key: str, text: str | None, grid: Grid) -> Formula | None:
     with entry(key):
         condition = None if text is None else Formula(text)
         grid.select(condition)
+        if condition is not None:
+            grid.refuse_unknown_text(condition, is_misspelt)
         return condition
 
 

@@ -14,10 +14,11 @@ from orchestrator.errors import EntryError, InputError, suggest
 from orchestrator.experiments.interface import About
 from orchestrator.experiments.signature import Parameter, kind_of
 from orchestrator.experiments.user_code.freezing import is_reference
-from orchestrator.spec.document import check_keys
+from orchestrator.spec.document import Scientific, check_keys
 
 MAX_LABELS = 10**7
 _WORDS = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
+_ANSWERS = {"yes", "no", "on", "off"}
 _SAMPLE_SIZE = About("the sample size", at_least=0)
 
 
@@ -39,7 +40,7 @@ class Range:
         if self.step is not None and self.whole:
             return np.asarray(int(self.start) + int(self.step) * np.arange(self.size))
         if self.step is not None:
-            return np.array([float(self.start + i * self.step) for i in range(self.size)])
+            return np.array([float(self.start + i * self.step) for i in range(self.size)], float)
         ends = float(self.start), float(self.stop)
         if self.log:
             spaced = np.geomspace(*ends, self.size).tolist()
@@ -47,8 +48,9 @@ class Range:
             gap = (self.stop - self.start) / max(self.size - 1, 1)
             spaced = [round(self.start + i * gap, 20 - gap.adjusted()) for i in range(self.size)]
         values = np.array([float(f"{value:.12g}") for value in spaced])
-        if parameter.kinds == {int} or (self.whole and np.all(values % 1 == 0)):
-            return np.rint(values).astype(np.int64)
+        whole = self.whole and not parameter.is_array and np.all(values % 1 == 0)
+        if parameter.kinds == {int} or (not parameter.kinds and (whole or parameter.name == "n")):
+            return np.array(np.rint(values), np.int64)
         return values
 
 
@@ -142,6 +144,10 @@ def _array(items: list[Any], parameter: Parameter) -> NDArray[Any]:
         odd = next(item for item in items if kind_of(item) in (str, bool))
         other = next(item for item in items if kind_of(item) is not kind_of(odd))
         raise InputError(f"mixes {odd!r} with {other!r}. An axis has values of one type.")
+    if not parameter.kinds and {str(item).lower() for item in items} <= _ANSWERS:
+        raise InputError(f"has {items[0]}, which is text. Write true or false, or annotate it str.")
+    if parameter.is_array and parameter.name != "n" and Scientific in map(type, items):
+        return np.array(items, np.float64)  # an array of ints would truncate what is stored in it
     return np.array([str(item) for item in items] if kinds == {str} else items)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from solvers import probes
+import solvers.probes as probes
 from solvers.arrays import EPS, FloatArray, Indices, spans
 from solvers.blockwise.gradients import MOST_PASSES, ROUGH_ENOUGH, System
 from solvers.blockwise.preconditioner import FEW_SHIFTS, Preconditioner

@@ -6,7 +6,7 @@ See Díaz, Epperly, Frangella, Tropp and Webber, arXiv 2304.12465.
 import numpy as np
 from scipy.linalg import eigh, lapack
 
-from solvers import shifted
+import solvers.shifted as shifted
 from solvers.arrays import EPS, FloatArray, Indices, spans
 from solvers.threads import each, share
 

@@ -5,7 +5,8 @@ from bisect import bisect_right
 
 import numpy as np
 
-from solvers import probes, shifted
+import solvers.probes as probes
+import solvers.shifted as shifted
 from solvers.arrays import EPS, FloatArray
 from solvers.fit import Expansion
 from solvers.method import FLOP, Cost, Method, Solution

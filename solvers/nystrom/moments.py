@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from solvers import blas
+import solvers.blas as blas
 from solvers.arrays import FloatArray, spans
 from solvers.pivoting import ROUNDING
 from solvers.problem import Problem

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from solvers import blas, probes, shifted
+import solvers.blas as blas
+import solvers.probes as probes
+import solvers.shifted as shifted
 from solvers.arrays import EPS, FloatArray
 from solvers.nystrom.basis import Basis
 from solvers.nystrom.moments import Features, Moments, Passes

@@ -92,7 +92,7 @@ def test_a_damaged_chunk_is_named(released):
 def test_a_table_has_every_digit_and_keeps_text_as_text(released):
     export(released.cube, Path("tidy.csv"))
     table, ds = (
-        pd.read_csv("tidy.csv", float_precision="round_trip"),
+        pd.read_csv("tidy.csv"),
         orchestrator.open_cube("stored.zarr"),
     )
     assert table["status"].value_counts().to_dict() == {"done": 8, "failed": 2}

@@ -96,12 +96,28 @@ def test_a_failed_vectorised_call_is_retried_value_by_value(lab, fault):
         @orchestrator.vectorized("C")
         def run(C, n):
             if n == 2 and 3 in C: {fault}
-            return {{"y": n * C, "together": len(C)}}
+            return {{"y": n * C, "together": 0 * C + len(C)}}
         """,
     )
     ds = lab.submit({"C": [1, 3, 5], "n": [1, 2]})
     np.testing.assert_equal(ds["y"].values.T, [[1, 3, 5], [2, np.nan, 10]])
     np.testing.assert_equal(ds["together"].values.T, [[3, 3, 3], [1, np.nan, 1]])
+
+
+def test_one_number_for_a_whole_call_is_stored_only_if_it_is_a_constant(lab):
+    lab.write(
+        "mine.py",
+        """
+        import numpy as np, orchestrator
+        @orchestrator.vectorized("C")
+        def run(C):
+            inverse = np.empty_like(C)
+            inverse[:] = 1 / C
+            return {"forgot_axis": inverse.mean()}
+        """,
+    )
+    lab.write("study.yaml", "experiment: mine.py:run\ngrid: {C: [1e0, 1e1, 1e2]}")
+    assert lab.submit()["forgot_axis"].values.tolist() == [1, 0.1, 0.01]
 
 
 def test_an_axis_that_moves_another_parameter_is_not_vectorised(lab):

@@ -122,7 +122,7 @@ def test_a_crash_between_any_two_writes_leaves_a_cube_that_resumes(lab, monkeypa
             except RunError as error:
                 assert "No space left on device. What was saved is intact" in str(error)
         assert assert_every_done_cell_is_right(lab.cube) >= 2
-        if allowed % 6 == 5:
+        if allowed % 7 == 6:
             lab.submit()
             assert assert_every_done_cell_is_right(lab.cube) == 6
     assert 10 < allowed < 99

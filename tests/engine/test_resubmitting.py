@@ -122,6 +122,62 @@ def test_reuse_copies_the_cells_whose_parameters_and_code_match(lab):
     np.testing.assert_allclose(again["risk"], 3 * old["risk"])
 
 
+def test_a_redo_whose_new_code_is_broken_loses_nothing(lab, capsys):
+    before = lab.submit(GRID)
+    lab.edit("mine.py", "noise / n", "nois / n")
+    xr.testing.assert_identical(lab.submit(redo="true"), before)
+    assert "NameError" in capsys.readouterr().err
+
+
+def test_a_redo_reaches_outdated_cells_that_the_spec_leaves_out(lab):
+    before = lab.submit(GRID)
+    lab.edit("mine.py", "noise / n", "2 * noise / n")
+    after = lab.submit({"n": [100], "seed": [0]}, redo="true")
+    xr.testing.assert_equal(after["risk"], 2 * before["risk"])
+
+
+def test_a_corrected_zipped_value_reruns_its_failed_cell(lab):
+    lab.write("mine.py", "def run(n, d): return {'y': n / d}")
+    for d, expected in (([1, 0], [1, np.nan]), ([1, 4], [1, 0.5])):
+        lab.study({"n": [1, 2], "d": d}, zip=[["n", "d"]])
+        np.testing.assert_equal(lab.submit()["y"].values, expected)
+
+
+def test_a_misspelt_label_in_a_condition_is_refused(lab):
+    lab.write("mine.py", "def run(kind): return {}")
+    lab.study({"kind": ["fast", "slow"]}, where="kind != 'slw'")
+    with pytest.raises(InputError, match="Did you mean slow"):
+        lab.submit()
+    with pytest.raises(InputError, match="--redo has 'x', which is not a label of kind"):
+        lab.submit({"kind": ["fast", "slow"]}, redo="kind in ['fast', 'x']")
+
+
+def test_lists_arrive_as_annotated_and_listed_files_are_tracked(lab):
+    lab.write(
+        "spec/mine.py",
+        """
+        from __future__ import annotations
+        import numpy as np, typing
+        if typing.TYPE_CHECKING:
+            from pathlib import Path
+
+        def run(rows: list[int], files: list[Path], seed):
+            return {"y": np.eye(3)[rows].sum(), "z": sum(int(f.read_text()) for f in files)}
+        """,
+    )
+    for name, text in {"spec/a": "1", "spec/b": "2", "a": "100", "b": "200"}.items():
+        lab.write(name, text)
+    lab.write(
+        "spec/study.yaml",
+        "experiment: mine.py:run\ngrid: {rows: [0, 2], files: [a, b], seed: [0, 1, 2]}",
+    )
+    ds = lab.submit(spec="spec/study.yaml")
+    assert (ds["y"].values[0], ds["z"].values[0]) == (2, 3)
+    lab.write("spec/b", "3")
+    with pytest.raises(InputError, match=r"^b changed.*--redo 'true'"):
+        lab.submit(spec="spec/study.yaml")
+
+
 def test_a_fix_reruns_failed_cells_when_nothing_could_mix(lab):
     lab.edit("mine.py", "noise / n", "nois / n")
     assert (lab.submit(GRID)["status"] == 2).all()

@@ -85,8 +85,9 @@ def test_an_edit_is_seen_within_one_process(lab, code):
     assert (old(2), code().load()(2)) == ("223", "343")
 
 
-def test_a_module_on_the_path_and_its_imports_are_frozen(lab, monkeypatch):
-    lab.write("elsewhere/pkg/__init__.py", "")
+@pytest.mark.parametrize("marker", ["__init__.py", "README"])
+def test_a_module_on_the_path_and_its_imports_are_frozen(lab, monkeypatch, marker):
+    lab.write(f"elsewhere/pkg/{marker}", "")
     lab.write("elsewhere/pkg/study.py", "import pkg.k\ndef run(): return pkg.k.K")
     lab.write("elsewhere/pkg/k.py", "K = 4")
     monkeypatch.syspath_prepend("elsewhere")
@@ -104,6 +105,7 @@ def test_a_module_on_the_path_and_its_imports_are_frozen(lab, monkeypatch):
         ("def run(): ...", "absent.module:run", "cannot be found"),
         ("\ndef run(:", "mine.py:run", r"mine.py:2"),
         ("\n\nimport absent", "mine.py:run", r"mine.py:3: ModuleNotFoundError"),
+        ("import solvers\nrun = len", "mine.py:run", "Rename yours"),
         ("run = 3", "mine.py:run", "not a function"),
         ("import sys\nsys.path.append('lib')\nimport hid\nrun = len", "mine.py:run", "sys.path"),
     ],
@@ -111,5 +113,15 @@ def test_a_module_on_the_path_and_its_imports_are_frozen(lab, monkeypatch):
 def test_code_that_cannot_be_frozen_is_refused(lab, text, reference, message):
     lab.write("mine.py", text)
     lab.write("lib/hid.py", "")
+    lab.write("solvers.py", "")
     with pytest.raises(InputError, match=message):
         freeze(reference, Path.cwd())
+
+
+def test_an_import_smuggled_in_at_run_time_is_refused(lab, monkeypatch):
+    lab.write("mine.py", "def run():\n import smuggled")
+    lab.write("lib/smuggled.py", "")
+    run = freeze("mine.py:run", Path.cwd()).load()
+    monkeypatch.syspath_prepend("lib")
+    with pytest.raises(RuntimeError, match="would go unseen"):
+        run()

@@ -2,7 +2,6 @@
 
 import ast
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -11,9 +10,10 @@ from pathlib import Path
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.experiments.user_code import fingerprint
-from orchestrator.experiments.user_code.importing import FrozenFunction, Source
+from orchestrator.experiments.user_code.importing import FrozenFunction, Source, is_library
 
 _OURS = {"orchestrator", "solvers"}
+_OUR_ROOT = Path(__file__).resolve().parents[3]
 
 
 def is_reference(text: str) -> bool:
@@ -40,7 +40,8 @@ def freeze(reference: str, directory: Path) -> FrozenFunction:
     else:
         module, collector = where, _Collector([directory, Path.cwd()])
         collector.add_importable(module)
-    frozen = FrozenFunction(module, function, collector.sources, collector.digest(module, function))
+    digest = collector.digest(module, function)
+    frozen = FrozenFunction(module, function, collector.sources, sorted(collector.unfound), digest)
     _check_loads(frozen)
     return frozen
 
@@ -54,11 +55,12 @@ class _Collector:
         self.sources: dict[str, Source] = {}
         self.trees: dict[str, list[ast.stmt]] = {}
         self.imported: set[str] = set()
+        self.unfound: set[str] = set()
 
     def add_importable(self, module: str) -> None:
         top = module.partition(".")[0]
         if top.isidentifier() and self._root(top) is None:
-            self.roots[top] = _installed_root(top)
+            self.roots[top] = _importable_root(top)
         if top.isidentifier():
             self.add(module)
         if module not in self.sources:
@@ -91,39 +93,38 @@ class _Collector:
         return fingerprint.digest([entry, *others], function)
 
     def _root(self, top: str) -> Path | None:
+        """The folder that holds a top-level module, if the module is the user's own."""
         if top not in self.roots:
-            self.roots[top] = None if top in _OURS else self._find_root(top)
+            self.roots[top] = self._find_root(top)
         return self.roots[top]
 
     def _find_root(self, top: str) -> Path | None:
         found = [(folder, path) for folder in self.folders if (path := _locate(folder, top))]
         for folder, path in found:
-            if path.is_file():
+            if path.is_file() and top in _OURS and folder != _OUR_ROOT:
+                raise InputError(f"imports {top}, which is both {path} and ours. Rename yours.")
+            if path.is_file() and top not in _OURS:
                 return folder
-        if top in sys.stdlib_module_names:
+        if top in _OURS or top in sys.stdlib_module_names:
             return None
-        root = _installed_root(top)
+        root = _importable_root(top)
         if root is None:  # a folder without __init__.py counts only if nothing else has the name
-            return found[0][0] if found and top not in sys.modules else None
+            self.unfound.update([] if found else [top])
+            return found[0][0] if found else None
+        if is_library(root) or any(root.glob("*.dist-info")):
+            return None
         # Code on PYTHONPATH or installed editable changes as freely as code beside the file.
         compiled = any(any((root / top).rglob(f"*{suffix}")) for suffix in EXTENSION_SUFFIXES)
-        return None if _is_library(root) or compiled else root
+        return None if compiled else root
 
 
-def _is_library(root: Path) -> bool:
-    return bool({"site-packages", "dist-packages"} & set(root.parts)) or root.is_relative_to(
-        sysconfig.get_path("stdlib")
-    )
-
-
-def _installed_root(top: str) -> Path | None:
+def _importable_root(top: str) -> Path | None:
     try:
         spec = find_spec(top)
     except (ImportError, ValueError):
         return None
-    if spec is None or spec.origin is None or not spec.origin.endswith(".py"):
-        return None
-    return Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
+    places = [*(spec.submodule_search_locations or []), spec.origin] if spec else []
+    return Path(places[0]).resolve().parent if places and places[0] else None
 
 
 def _locate(root: Path, module: str) -> Path | None:
@@ -160,7 +161,6 @@ def _check_loads(frozen: FrozenFunction) -> None:
     paths = {source.path for source in frozen.sources.values()}
     entry = frozen.sources[frozen.module]
     search_path = list(sys.path)
-    loaded = set(sys.modules)
     try:
         function = frozen.load()
     except (Exception, SystemExit) as error:
@@ -172,16 +172,6 @@ def _check_loads(frozen: FrozenFunction) -> None:
         place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else entry.path
         raise InputError(f"fails on import, at {place}: {type(error).__name__}: {error}") from None
     finally:
-        added = [Path(folder).resolve() for folder in sys.path if folder not in search_path]
         sys.path[:] = search_path
     if not callable(function):
         raise InputError(f"names {frozen.name}, which is not a function.")
-    for name in set(sys.modules) - loaded:
-        file = getattr(sys.modules[name], "__file__", None)
-        if not file or file in paths or _is_library(Path(file)):
-            continue
-        if any(Path(file).resolve().is_relative_to(folder) for folder in added):
-            raise InputError(
-                f"imports {file} by changing sys.path, so a change to it would go unseen. "
-                "Put it beside the experiment, or put its folder on PYTHONPATH."
-            )

@@ -4,15 +4,22 @@ import builtins
 import hashlib
 import linecache
 import sys
+import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 PREFIX = "_frozen_"
+
+
+def is_library(path: Path) -> bool:
+    installed = {"site-packages", "dist-packages"} & set(path.parts)
+    return bool(installed) or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class FrozenFunction:
     module: str
     name: str
     sources: Mapping[str, Source]
+    unfound: Sequence[str]  # imports that could not be found when it was frozen
     digest: str
 
     def load(self) -> Callable[..., Any]:
@@ -36,7 +44,7 @@ class FrozenFunction:
         content = hashlib.sha256(repr(sorted(self.sources.items())).encode()).hexdigest()
         package = PREFIX + content[:16]
         if package not in sys.modules:
-            sys.meta_path.insert(0, _Importer(package, self.sources))
+            sys.meta_path.insert(0, _Importer(package, self.sources, self.unfound))
         function: Callable[..., Any] = getattr(import_module(f"{package}.{self.module}"), self.name)
         return function
 
@@ -44,8 +52,8 @@ class FrozenFunction:
 class _Importer(MetaPathFinder, Loader):
     """Serves the sources under `package`, and points their own imports of each other there."""
 
-    def __init__(self, package: str, sources: Mapping[str, Source]) -> None:
-        self.package = package
+    def __init__(self, package: str, sources: Mapping[str, Source], unfound: Sequence[str]) -> None:
+        self.package, self.unfound = package, unfound
         self.local = {name for name in sources if "." not in name}
         self.sources = {f"{package}.{name}": source for name, source in sources.items()}
         self.sources[package] = Source(package, "", is_package=True)
@@ -76,6 +84,19 @@ class _Importer(MetaPathFinder, Loader):
     ) -> ModuleType:
         top = name.partition(".")[0]
         if level or top not in self.local:
-            return __import__(name, globals, locals, fromlist, level)
+            module = __import__(name, globals, locals, fromlist, level)
+            if not level and top in self.unfound:
+                _refuse_untracked(sys.modules[top])
+            return module
         module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+
+def _refuse_untracked(module: ModuleType) -> None:
+    place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", [])), None)
+    if place and not is_library(Path(place)):
+        del sys.modules[module.__name__]
+        raise RuntimeError(
+            f"{place} is found only by changing sys.path, so an edit to it would go unseen. "
+            "Put it beside the experiment, or put its folder on PYTHONPATH."
+        )

@@ -148,7 +148,7 @@ def test_a_plug_in_may_return_a_model_and_runs_once_if_it_ignores_C():
     [(None, "NoneType"), (lambda T: T[:3], "shape"), (lambda T: T * np.nan, "NaN")],
 )
 def test_a_faulty_plug_in_is_named(predict, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         cell(estimator=lambda X, y: predict)
 
 

@@ -1,0 +1,101 @@
+"""Computing a plan's pending cells on a cluster, and telling everyone how it goes."""
+
+import threading
+import time
+import uuid
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from orchestrator.cube.lease import STARTING
+from orchestrator.engine.backlog import Backlog
+from orchestrator.engine.calls import Calls, job_for
+from orchestrator.engine.clusters.deployment import Deployment
+from orchestrator.engine.ledger import Ledger
+from orchestrator.engine.placement import Placement
+from orchestrator.engine.progress import Meter, count, say
+from orchestrator.engine.recording import Recorder
+from orchestrator.spec.study import Study
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from orchestrator.engine.dispatch import Dispatcher
+
+_SHOW_SECONDS = 0.25
+
+
+@dataclass
+class Tally:
+    done: int = 0
+    failed: int = 0
+    first_error: str = ""
+    hopeless: bool = False
+
+
+@dataclass
+class Computation:
+    study: Study
+    placement: Placement
+    deployment: Deployment
+    recorder: Recorder
+    stop: threading.Event
+    tally: Tally = field(default_factory=Tally)
+
+    def run(self, client: "Client", stop_early: bool) -> Tally:
+        from orchestrator.engine.dispatch import Dispatcher, SpreadDispatcher
+        from orchestrator.engine.workers import Roster
+
+        study, placement = self.study, self.placement
+        job = job_for(study, uuid.uuid4().hex, self.deployment.blas_threads)
+        calls = Calls.of(study, placement.grid)
+        phases = [
+            (Dispatcher, placement.whole, placement.memory),
+            (SpreadDispatcher, placement.spread, np.broadcast_to(0.0, placement.grid.shape)),
+        ]
+        total = int(np.count_nonzero(placement.whole | placement.spread))
+        with (
+            closing(Roster(client, job, say)) as roster,
+            closing(Meter(study.name, total)) as meter,
+        ):
+            for kind, cells, memory in phases:
+                if cells.any() and not self.tally.hopeless and not self.stop.is_set():
+                    backlog = Backlog(calls, cells, memory, study.reports.over)
+                    ledger = Ledger(backlog, self.recorder.run, self.recorder.save)
+                    with closing(kind(roster, ledger, study.slug)) as dispatcher:
+                        self._drive(dispatcher, meter, stop_early)
+        return self.tally
+
+    def _drive(self, dispatcher: "Dispatcher", meter: Meter, stop_early: bool) -> None:
+        ledger, roster, tally = dispatcher.ledger, dispatcher.roster, self.tally
+        show_at, warned = 0.0, False
+        try:
+            while dispatcher.busy and not self.stop.is_set() and not tally.hopeless:
+                dispatcher.step()
+                ledger.save()
+                tally.hopeless = stop_early and ledger.hopeless and bool(ledger.backlog)
+                if roster.ready and not roster.checking and not warned:
+                    warned, largest = True, max(worker.memory for worker in roster.ready.values())
+                    if warning := self.placement.beyond(largest):
+                        say(f"{warning} Unless a larger worker joins, such cells will fail.")
+                if time.monotonic() > show_at:
+                    show_at = time.monotonic() + _SHOW_SECONDS
+                    self._show(dispatcher, meter)
+            dispatcher.drain()
+        finally:
+            ledger.save(now=True)
+        tally.done += ledger.done
+        tally.failed += ledger.failed
+        tally.first_error = tally.first_error or ledger.first_error
+        if tally.hopeless:
+            first = count(ledger.failed, "cell")
+            say(f"Stopped early: the first {first} all failed with {ledger.first_error}")
+
+    def _show(self, dispatcher: "Dispatcher", meter: Meter) -> None:
+        ledger, roster, left = dispatcher.ledger, dispatcher.roster, dispatcher.time_left
+        waiting = self.deployment.tend(len(roster.ready), dispatcher.demand)
+        meter.show(self.tally.done + ledger.done, self.tally.failed + ledger.failed, left, waiting)
+        activity = STARTING if roster.checking else waiting or "computing"
+        self.recorder.lease.tell(activity=activity, time_left=left, last_result=ledger.last_result)
