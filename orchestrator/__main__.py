@@ -1,5 +1,5 @@
 """`python -m orchestrator`."""
 
-from orchestrator.cli.main import main
+from orchestrator.cli.main import run
 
-main(prog_name="orchestrator")
+run()

@@ -32,6 +32,7 @@ compare:
   - {output: risk, across: estimator, baseline: fixed, best: C, where: n % 1000 == 0}
 figures:
   - name: figure_2
+    caption: The legends give slopes in n. The verdicts on adaptive are in n / log n.
     x: n
     y: risk
     row: alpha

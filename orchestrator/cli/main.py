@@ -1,5 +1,6 @@
 """The `orchestrator` command. Its subcommands import what they need only when they run."""
 
+import gc
 import sys
 from typing import Any
 
@@ -42,3 +43,12 @@ for command in (
     starting.init,
 ):
     main.add_command(command)
+
+
+def run() -> None:
+    """The process's entry point. Collecting among the libraries' objects cost a run a second."""
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="orchestrator")
+    finally:
+        gc.freeze()
