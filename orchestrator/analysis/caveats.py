@@ -72,7 +72,7 @@ def cell_notes(used: Any, considered: Any, best: str | None) -> list[str]:
     """Notes on the marks of the cells `used`, and of the others `considered` for the best."""
     counts, rivals = (np.bincount(np.ravel(m), minlength=len(Mark)) for m in (used, considered))
     rivals = rivals - counts
-    total, notes = counts[Mark.PENDING :].sum(), []
+    total, notes = int(counts[Mark.PENDING :].sum()), []
     if absent := _absent(counts):
         notes.append(f"Of its {counted(total, 'cell')}, {absent}; the means leave those out.")
     if counts[Mark.INACCURATE]:

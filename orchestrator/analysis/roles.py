@@ -107,7 +107,7 @@ class Roles:
         return rest | {f"best_{self.best}": label, "at_edge": edge}
 
 
-def coords_on(data: xr.DataArray, dims: Collection[Hashable]) -> dict[Hashable, xr.Variable]:
+def coords_on(data: xr.DataArray, dims: Collection[Hashable]) -> dict[Hashable, Any]:
     return {name: c for name, c in data.coords.variables.items() if set(c.dims) <= set(dims)}
 
 

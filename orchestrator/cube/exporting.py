@@ -54,10 +54,12 @@ def _export_table(ds: xr.Dataset, target: Path) -> None:
 
 
 def _as_text(column: Any) -> Any:
+    return list(map(inert, column.tolist())) if column.dtype.kind in "OU" else column
+
+
+def inert(cell: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
-    if column.dtype.kind not in "OU":
-        return column
-    return pd.Series(column, dtype=str).str.replace(r"^(?=[=+\-@\t\r])", "'", regex=True)
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
 def _export_copy(ds: xr.Dataset, store: Store, target: Path) -> None:

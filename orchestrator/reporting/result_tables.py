@@ -140,7 +140,7 @@ def _expectation_table(name: str, judged: Judgement, data: pd.DataFrame, columns
 def _frame(fields: Fields, keep: xr.DataArray) -> tuple[pd.DataFrame, Columns]:
     """A row wherever `keep` is true, and the columns that say which combination each row is."""
 
-    def column(variable: xr.Variable) -> Any:
+    def column(variable: Any) -> Any:
         return broadcast(variable, keep.sizes)[keep.values]
 
     names = [name for name in dict.fromkeys([*keep.dims, *keep.coords]) if name != WINDOW]

@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from orchestrator.cube.exporting import inert
+
 Row = Mapping[str, Any]
 Columns = dict[str, Callable[[Row], str]]
 
@@ -62,14 +64,9 @@ def is_numbers(cells: pd.Series) -> bool:
 
 
 def to_csv(data: pd.DataFrame) -> str:
-    text = data.select_dtypes(exclude=["number", "bool"]).map(_inert)
-    safe = data.assign(**dict(text.items())).rename(columns=_inert)
+    text = data.select_dtypes(exclude=["number", "bool"]).map(inert)
+    safe = data.assign(**dict(text.items())).rename(columns=inert)
     return str(safe.to_csv(index=False, lineterminator="\n"))
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
 def rounded(value: float, error: float = math.nan) -> str:

@@ -42,6 +42,7 @@ class Range:
         if self.step is not None:
             return np.array([float(self.start + i * self.step) for i in range(self.size)], float)
         ends = float(self.start), float(self.stop)
+        spaced: list[Any]
         if self.log:
             spaced = np.geomspace(*ends, self.size).tolist()
         else:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from solvers.arrays import FloatArray, floats, real_array
@@ -68,7 +67,7 @@ class SATL(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         shuffle: bool = True,
         method: str = "auto",
         tol: float = 1e-6,
-        random_state: Any = 0,
+        seed: int = 0,
     ) -> None:
         self.kernel = kernel
         self.C = C
@@ -78,7 +77,7 @@ class SATL(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.shuffle = shuffle
         self.method = method
         self.tol = tol
-        self.random_state = random_state
+        self.seed = seed
 
     def fit(
         self,
@@ -108,7 +107,7 @@ class SATL(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
         order = np.arange(len(rows))
         if self.shuffle:
-            check_random_state(self.random_state).shuffle(order)
+            np.random.default_rng(self.seed).shuffle(order)
         rows, values, learn = rows[order], floats(values[order]), self._learner(rows)
         self._model: Chosen | TwoPhase[Chosen] | Guarded[Chosen]
         if source is None:

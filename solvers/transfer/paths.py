@@ -28,7 +28,9 @@ class Path:
         for each in caught:
             if isinstance(each.message, ExtrapolationWarning):
                 which = self.fit.log_lam[:, None] == each.message.log_lam
-                np.maximum(self.error, np.where(which, each.message.error, 0).max(1), self.error)
+                np.maximum(
+                    self.error, np.where(which, each.message.error, 0).max(1), out=self.error
+                )
             else:
                 warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
         return values

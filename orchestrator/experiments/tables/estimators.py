@@ -63,7 +63,7 @@ class Estimators:
     def guarded(self, X: FloatArray, y: FloatArray) -> Fitted:
         model = guarded(self.learn, self._source, X, y)
         error = _solver_error(model.alone, model.transferred.offset, self._source)
-        return model, {"solver_error": error, "transfer_share": float(model.share)}
+        return model, {"solver_error": error, "share": float(model.share)}
 
     def importance_weighted(self, X: FloatArray, y: FloatArray) -> Fitted:
         return self._reweighted

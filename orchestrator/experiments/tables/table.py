@@ -28,7 +28,7 @@ OUTPUTS = {
     "test_error": "mean squared error on the target's test rows",
     "length_scale_selected": "the last phase's bandwidth, in standard deviations of the features",
     "log_lam": "the last phase's log λ",
-    "transfer_share": "the share that guarded gives to satl",
+    "share": "the share that guarded gives to satl",
     "ess": "effective sample size of importance_weighted's weights",
     "rows_dropped": "rows with a missing value, and source rows that repeat a target row",
     "solver_error": SOLVER_ERROR,

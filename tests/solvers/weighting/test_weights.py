@@ -50,10 +50,10 @@ def test_newton_finds_the_mode_that_scikit_learn_finds(monkeypatch):
     rows, is_target = np.concatenate([X, X_target]), np.arange(700) >= 400
     Z = np.vstack([np.ones(700), rows.T])
     terms = np.triu_indices(3)
-    penalty = np.array([0.0, 2, 2, 2, 2, 2])
+    penalty = np.array([0.0, 1, 1, 1, 1, 1])
     _, logit = logistic._newton(Z, is_target, terms, np.zeros(6), penalty, np.zeros(700))
     features = (Z[terms[0]] * Z[terms[1]])[1:].T
-    peer = LogisticRegression(C=0.5, tol=1e-10).fit(features, is_target)
+    peer = LogisticRegression(tol=1e-10).fit(features, is_target)
     assert np.mean(np.abs(logit - peer.decision_function(features))) < 1e-3
 
 
