@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.interface import call_with_named
-from orchestrator.spec.reading import Overrides, Spec, read_cell, read_reports, read_study
+from orchestrator.spec.reading import read_cell, read_reports, read_study
+from orchestrator.spec.sources import Overrides, Spec
 
 if TYPE_CHECKING:
     import xarray as xr

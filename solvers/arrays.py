@@ -51,3 +51,17 @@ def points(name: str, values: ArrayLike, d: int | None = None) -> RealArray:
 
 def floats(array: RealArray) -> FloatArray:
     return np.ascontiguousarray(array, dtype=np.float64)
+
+
+def column_names(table: Any) -> tuple[Any, ...] | None:
+    return tuple(table.columns) if hasattr(table, "columns") else None
+
+
+def require_columns(name: str, table: Any, expected: tuple[Any, ...] | None) -> None:
+    """Columns are matched by position, so a data frame must have them in the same order."""
+    found = column_names(table)
+    if found is not None and expected is not None and found != expected:
+        raise ValueError(
+            f"{name} has the columns {list(found)}, but X has {list(expected)}. "
+            "Select the same ones, in the same order."
+        )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, Indices, Mask, floats, points, spans
+from solvers.arrays import FloatArray, Indices, Mask, floats, points, require_columns, spans
 from solvers.kernels.base import TILE, Kernel
 from solvers.method import Predictor
 from solvers.threads import each
@@ -68,6 +68,7 @@ class Fit:
     _parts: Sequence[Part] = field(repr=False)
     _d: int = field(repr=False)
     _y_shape: tuple[int, ...] = field(repr=False)  # () or (k,)
+    _columns: tuple[Any, ...] | None = field(repr=False)
 
     @property
     def method(self) -> str:
@@ -84,6 +85,7 @@ class Fit:
 
     def predict(self, T: ArrayLike) -> FloatArray:
         """The values at T, of shape (len(T)[, k][, len(log_lam)])."""
+        require_columns("T", T, self._columns)
         T = points("T", T, self._d)
         if len(self._parts) == 1 and self._parts[0].kept.all() and 0 < len(T) <= _ROWS_AT_ONCE:
             return self._shaped(self._parts[0].predictor(floats(T)))

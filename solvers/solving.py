@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import solvers.auto as auto
-from solvers.arrays import LARGEST, FloatArray, RealArray, floats, points, real_array
+from solvers.arrays import LARGEST, FloatArray, RealArray, column_names, floats, points, real_array
 from solvers.fit import AccuracyWarning, Fit
 from solvers.kernels.base import Kernel, KernelLike, Wrapped, as_kernel, require_positive
 from solvers.problem import MEMORY, Problem
@@ -47,7 +47,7 @@ def solve(
         memory: the bytes of working memory that the solve may use, beyond the data.
         client: a Dask client, over whose workers a Nyström or blockwise solve is spread.
     """
-    X = points("X", X)
+    X, columns = points("X", X), column_names(X)
     y = _responses(y, len(X))
     log_lam = _log_lam(log_lam)
     require_positive("tol", tol)
@@ -67,7 +67,7 @@ def solve(
     )
     with np.errstate(all="ignore"):  # a λ that fails shows as an infinite error
         parts, error = auto.run(problem, method)
-    fit = Fit(log_lam[()], error.reshape(log_lam.shape)[()], parts, problem.d, y.shape[1:])
+    fit = Fit(log_lam[()], error.reshape(log_lam.shape)[()], parts, problem.d, y.shape[1:], columns)
     if not error.max() <= tol:
         warnings.warn(_missed(problem, error, fit.method), AccuracyWarning, stacklevel=2)
     return fit

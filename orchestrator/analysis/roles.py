@@ -45,8 +45,11 @@ class Roles:
         if not values.size:
             raise InputError("There are no values: an axis is empty. Check the selection.")
         found: list[str | None] = []
-        for text in (over, best, along):
-            found.append(text and free_axis(parameter(values, text), text, [*taken, *found]))
+        for role, text in {"over": over, "best": best, "along": along}.items():
+            if not isinstance(text, str | None):
+                raise InputError(f"{role} is {text!r}, but must be one name. Stack several axes.")
+            find = free_axis if role == "along" else own_axis
+            found.append(text and find(parameter(values, text), text, [*taken, *found]))
         return cls(found[0], found[1], found[2], exact=over is None)
 
     def apply(self, statistic: Callable[..., dict[str, Array]], *arrays: xr.DataArray) -> Fields:
@@ -140,6 +143,14 @@ def free_axis(values: xr.DataArray, text: str, taken: Collection[str | None] = (
     if dims and not free:
         raise InputError(f"{text} varies only with {dims[0]}, which has another role. Keep one.")
     return max(free, key=lambda dim: values.sizes[dim], default=None)
+
+
+def own_axis(values: xr.DataArray, text: str, taken: Collection[str | None] = ()) -> str | None:
+    """The one axis that a parameter labels. A guess among several could average wrong cells."""
+    if values.ndim > 1:
+        axes = " and ".join(map(str, values.dims))
+        raise InputError(f"{text} varies with {axes}. In `over` or `best`, name one of those axes.")
+    return free_axis(values, text, taken)
 
 
 def as_dataset(fields: Fields) -> xr.Dataset:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.roles import Roles, broadcast, free_axis, is_numeric, parameter
+from orchestrator.analysis.roles import Roles, broadcast, free_axis, is_numeric, own_axis, parameter
 from orchestrator.errors import InputError, suggest
 from orchestrator.experiments.solving import TOL
 from orchestrator.formulas import CONSTANTS, Formula
@@ -71,6 +71,13 @@ class Scope:
         coords = self.data.coords.variables
         return self.fixed | {str(name): c.to_base_variable() for name, c in coords.items()}
 
+    @cached_property
+    def replicates(self) -> str | None:
+        """The axis of replicates, if there is one."""
+        if self.over is None or self.over not in self.parameters:
+            return None
+        return own_axis(self.parameter(self.over), self.over)
+
     @property
     def done(self) -> xr.DataArray:
         return self.marks >= Mark.GOOD
@@ -117,6 +124,11 @@ class Scope:
             raise InputError(f"{text} is text, so it has no mean.")
         known = self.done.values
         for name in formula.names & outputs.keys():  # a comparison would turn NaN into false
+            if self.replicates not in (None, *outputs[name].dims):
+                raise InputError(
+                    f"{name} has no axis {self.replicates}, so its noise is unknown. "
+                    "Report on the values before they are averaged."
+                )
             known = known & self.everywhere(outputs[name].notnull())
         return self.marks.copy(data=np.where(known, self.everywhere(result), np.nan))
 
@@ -124,8 +136,8 @@ class Scope:
         self, best: str | None, along: str | None, taken: tuple[str | None, ...] = ()
     ) -> Roles:
         """The roles' axes. A role that names a fixed parameter has none."""
-        over = self.axis(self.over if self.over in self.parameters else None)
-        tuned = self.axis(best, (over, *taken))
+        over = self.replicates
+        tuned = best and own_axis(self.parameter(best), best, (over, *taken))
         return Roles(over, tuned, self.axis(along, (over, tuned, *taken)), self.over is None)
 
     def axis(self, text: str | None, taken: tuple[str | None, ...] = ()) -> str | None:

@@ -97,7 +97,7 @@ def replay(cube: Path, cell: tuple[str, ...], debug: bool) -> None:
 
     from orchestrator.api import replay
     from orchestrator.engine.evaluation import OutputError, in_experiment
-    from orchestrator.spec.reading import split_assignments
+    from orchestrator.spec.sources import split_assignments
 
     faulthandler.enable(2)  # shows the line of a segfault
     try:

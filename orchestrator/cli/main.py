@@ -1,6 +1,7 @@
 """The `orchestrator` command. Its subcommands import what they need only when they run."""
 
 import gc
+import io
 import sys
 from typing import Any
 
@@ -47,6 +48,8 @@ for command in (
 
 def run() -> None:
     """The process's entry point. Collecting among the libraries' objects cost a run a second."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # batch systems often have an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)
     try:
         main(prog_name="orchestrator")

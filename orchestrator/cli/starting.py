@@ -20,7 +20,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 def experiments(name: str | None) -> None:
     """List the built-in experiments, or the parameters and outputs of one."""
     from orchestrator.experiments.registry import BUILT_INS, built_in
-    from orchestrator.spec.reading import read_program
+    from orchestrator.spec.programs import read_program
 
     page = click.HelpFormatter(max_width=110)
     if name is None:

@@ -1,37 +1,27 @@
 """From a spec, as a file or a dict, to a validated `Study`."""
 
-import inspect
 import json
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, Field, field_validator
 
 from orchestrator.errors import EntryError, InputError, suggest
-from orchestrator.experiments.program import InputFile, Program
-from orchestrator.experiments.registry import BUILT_INS
+from orchestrator.experiments.program import Program
 from orchestrator.experiments.signature import Signature
-from orchestrator.experiments.user_code.freezing import freeze, is_reference
-from orchestrator.experiments.user_code.importing import FrozenFunction
 from orchestrator.formulas import GREEK, Formula
-from orchestrator.spec.document import Document, check_keys, entry, parse_document, read_document
+from orchestrator.spec.document import Document, check_keys, entry
 from orchestrator.spec.expansion import expand, in_order, typed_derived, with_derived
 from orchestrator.spec.grid import Grid
+from orchestrator.spec.programs import read_attachments, read_program
 from orchestrator.spec.report_values import is_misspelt
 from orchestrator.spec.reports import ReportSpec
+from orchestrator.spec.sources import Overrides, Spec, parse_overrides, plain, spec_document
 from orchestrator.spec.study import Study
-
-MAX_FILE_BYTES = 500 * 10**6
-
-Spec = str | os.PathLike[str] | Mapping[str, Any]
-Overrides = Mapping[str, Any] | Sequence[str]
-"""Grid entries that replace the spec's: a mapping, or texts such as `n=[100, 200]`."""
 
 
 class _Keys(BaseModel, coerce_numbers_to_str=True):
@@ -57,7 +47,7 @@ KEYS = [*_Keys.model_fields, *ReportSpec.model_fields]
 
 def read_study(spec: Spec, overrides: Overrides = (), directory: Path | None = None) -> Study:
     """Paths in a file are relative to it; in a dict, to `directory` or the working directory."""
-    document = _document(spec)
+    document = spec_document(spec)
     path = None if isinstance(spec, Mapping) else Path(spec)
     directory = (path.parent if path else directory or Path()).resolve()
     with document.locating():
@@ -73,16 +63,11 @@ def read_study(spec: Spec, overrides: Overrides = (), directory: Path | None = N
         return study
 
 
-def read_program(reference: str, directory: Path) -> Program:
-    with entry("experiment"):
-        return Program(_experiment(reference.strip(), directory))
-
-
 def read_cell(
     experiment: Any, values: Mapping[str, Any], directory: Path, *, only_taken: bool = False
 ) -> Study:
     """A study of one cell. `only_taken` passes over values that only fed a spec's formulas."""
-    reference = _plain(experiment)
+    reference = plain(experiment)
     if only_taken:
         signature = read_program(reference, directory).signature
         values = {name: value for name, value in values.items() if signature.takes(name)}
@@ -94,55 +79,18 @@ def read_reports(
     spec: Spec, axes: Mapping[str, list[Any]], parameters: list[str], outputs: list[str] | None
 ) -> ReportSpec:
     """Only a spec's expectations and figures, checked against a cube's names."""
-    document = _document(spec)
+    document = spec_document(spec)
     with document.locating():
         reports = ReportSpec.model_validate(_section(document, ReportSpec))
         reports.check_names(axes, parameters, outputs)
         return reports
 
 
-def _document(spec: Spec) -> Document:
-    if not isinstance(spec, Mapping):
-        return read_document(Path(spec))
-    document = Document("spec")
-    with document.locating():
-        document.data = _plain(spec)
-    return document
-
-
-def _plain(value: Any) -> Any:
-    """Python's and NumPy's values as YAML would give them."""
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, range) and value:
-        return {"from": value[0], "to": value[-1], "step": value.step}
-    if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if inspect.isfunction(value):
-        file = inspect.getsourcefile(inspect.unwrap(value))
-        if not file or not Path(file).is_file() or not value.__qualname__.isidentifier():
-            raise InputError(
-                f"{value.__qualname__} is not at the top level of a file, so it cannot be frozen. "
-                "Save it in one (%%writefile in a notebook) and name it as file.py:function."
-            )
-        return f"{Path(file).resolve()}:{value.__qualname__}"
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
 def _section(document: Document, model: type[BaseModel]) -> dict[str, Any]:
     check_keys(document.data, KEYS, "a study")
-    return {k: v for k, v in document.data.items() if k in model.model_fields and v is not None}
-
-
-def _experiment(reference: str, directory: Path) -> str | FrozenFunction:
-    if reference in BUILT_INS:
-        return reference
-    if is_reference(reference):
-        return freeze(reference, directory)
-    hint = "" if "." in reference else f"{suggest(reference, BUILT_INS)} "
-    raise InputError(f"{reference} is not a built-in. {hint}Your own is written file.py:function.")
+    # An empty key is an absent one, except that `over: null` says that there is no noise.
+    given = {key: v for key, v in document.data.items() if v is not None or key == "over"}
+    return {key: value for key, value in given.items() if key in model.model_fields}
 
 
 def _normalised(
@@ -161,7 +109,7 @@ def _normalised(
         return {spelt(name): value for name, value in entries.items()}
 
     grid, derive = renamed("grid", keys.grid), renamed("derive", keys.derive)
-    for name, value in _parsed(overrides).items():
+    for name, value in parse_overrides(overrides).items():
         name = spelt(name)
         grid[name] = value
         derive.pop(name, None)
@@ -169,25 +117,6 @@ def _normalised(
         document.places["grid", name] = f"--set {name}"
     zips = [[spelt(name) for name in group] for group in keys.zip]
     return keys.model_copy(update={"grid": grid, "derive": derive, "zip": zips})
-
-
-def _parsed(overrides: Overrides) -> dict[str, Any]:
-    if isinstance(overrides, Mapping):
-        return dict(_plain(overrides))
-    return {
-        name: parse_document(value, f"--set {name}", lines=False).data
-        for name, value in split_assignments(overrides).items()
-    }
-
-
-def split_assignments(texts: Sequence[str]) -> dict[str, str]:
-    assignments = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals or not name.strip():
-            raise InputError(f"{text} is not NAME=VALUE. Write it as n=200 or 'n=[100, 200]'.")
-        assignments[name.strip().removeprefix("grid.")] = value.strip()
-    return assignments
 
 
 def _study(keys: _Keys, reports: ReportSpec, program: Program, directory: Path) -> Study:
@@ -207,7 +136,7 @@ def _study(keys: _Keys, reports: ReportSpec, program: Program, directory: Path) 
     if spread and not signature.takes_client:
         raise EntryError(("spread",), f"needs {keys.experiment} to take an argument `client`.")
     grid = typed_derived(grid, derive, signature, grid.select(where))
-    program = replace(program, attachments=_attachments(grid, program, directory))
+    program = replace(program, attachments=read_attachments(grid, program, directory))
     if reports != ReportSpec():
         axes = {name: labels.tolist() for name, labels in grid.axes.items()}
         reports.check_names(axes, grid.names, list(program.traits.outputs) or None)
@@ -255,33 +184,6 @@ def _check_names(
                 raise EntryError(
                     (section, name), f"is not a parameter of {keys.experiment}. {hint}"
                 )
-
-
-def _attachments(
-    grid: Grid, program: Program, directory: Path
-) -> dict[str, FrozenFunction | InputFile]:
-    attachments: dict[str, FrozenFunction | InputFile] = {}
-    for name in program.attaching:
-        parameter = program.signature.parameters[name]
-        with entry("grid", name):
-            for value in set(np.ravel(grid.values.get(name, [])).tolist()) - {*parameter.choices}:
-                if isinstance(value, str) and parameter.is_file:
-                    attachments[value] = _input_file(value, directory)
-                elif isinstance(value, str):
-                    attachments[value] = freeze(value, directory)
-    return attachments
-
-
-def _input_file(name: str, directory: Path) -> InputFile:
-    path = directory / Path(name.replace("\\", "/")).expanduser()
-    if not path.is_file():
-        raise InputError(f"names {path}, which is not a file. Paths are relative to the spec.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"names {path}, which is over {MAX_FILE_BYTES:,} bytes. Use a part of it.")
-    try:
-        return InputFile(path.name, path.read_bytes())
-    except OSError as error:
-        raise InputError(f"names {path}, which cannot be read: {error.strerror}.") from None
 
 
 def _check_cells(study: Study) -> None:

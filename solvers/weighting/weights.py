@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, floats, points
+from solvers.arrays import FloatArray, column_names, floats, points, require_columns
 from solvers.transfer.phases import FOLDS
 from solvers.weighting.logistic import logistic_log_ratio
 from solvers.weighting.ulsif import ulsif_ratio
@@ -56,6 +56,7 @@ def importance_weights(
             'method must be "classifier", "ulsif" or a scikit-learn classifier with '
             f"predict_proba, not {method!r}."
         )
+    require_columns("X_target", X_target, column_names(X))
     source = _rows(X, "X")
     target = _rows(X_target, "X_target", source.shape[1])
     if apart := disjoint_features(source, target):

@@ -5,27 +5,39 @@ import math
 import numpy as np
 
 from orchestrator.experiments.sobolev.quadrature import Quadrature
+from orchestrator.streams import stream
 from solvers.arrays import FloatArray
 from solvers.transfer.adaptive import Adaptive, Choice, Chosen
 
+_NOISE_DRAWS = 16
+
 
 def lepski(
-    learner: Adaptive, X: FloatArray, y: FloatArray, rule: Quadrature, constant: float
+    learner: Adaptive, X: FloatArray, y: FloatArray, rule: Quadrature, constant: float, noise: float
 ) -> Chosen:
     """The largest α whose fit is near that of every rougher candidate β, for each of learner's C.
 
-    Near means ‖f̂_α − f̂_β‖² ≤ constant · (n / log n)^(−2β/(2β+d)).
+    Near means ‖f̂_α − f̂_β‖² ≤ constant · (n / log n)^(−2β/(2β+d)). The rule trusts each β to reach
+    that rate, so one whose variance alone exceeds it is dropped: far from every other fit, it
+    would always win.
     """
     n, d = X.shape
     alphas = learner.candidates(n, d)
     log_lam = learner.schedule(learner.C[:, None], alphas, n, d)
     path = learner.ridge.path(X, y, log_lam.ravel())
     fits = path(rule.nodes).T * np.sqrt(rule.weights)
-    radii = np.sqrt(constant * (n / math.log(n)) ** (-2 * alphas / (2 * alphas + d)))
-    rougher = np.tri(len(alphas), k=-1, dtype=bool)
+    rates = (n / math.log(n)) ** (-2 * alphas / (2 * alphas + d))
+    pure_noise = noise * stream(0, "lepski", n).standard_normal((n, _NOISE_DRAWS))
+    wobble = learner.ridge.path(X, pure_noise, log_lam.ravel())(rule.nodes)
+    variances = (rule.weights @ np.mean(wobble**2, axis=1)).reshape(log_lam.shape)
+    trusted = variances <= rates
+    trusted[:, -1] = True
 
     choices = []
-    for C, columns in zip(learner.C, np.arange(log_lam.size).reshape(log_lam.shape), strict=True):
+    for row, C in enumerate(learner.C):
+        kept = np.flatnonzero(trusted[row])
+        columns, radii = row * len(alphas) + kept, np.sqrt(constant * rates[kept])
+        rougher = np.tri(len(kept), k=-1, dtype=bool)
         own, error = fits[columns], path.error[columns]
         excess = np.array([np.linalg.norm(own - fit, axis=1) for fit in own]) - radii
         winner = np.flatnonzero(((excess <= 0) | ~rougher).all(axis=1))[-1]
@@ -33,5 +45,5 @@ def lepski(
         slack = error * np.linalg.norm(own, axis=1)
         unsure = rougher & ~(np.abs(excess) > slack[:, None] + slack)
         doubt = np.max(np.maximum.outer(error, error), where=unsure, initial=0)
-        choices.append(Choice(path, columns[winner], C, alphas[winner], doubt))
+        choices.append(Choice(path, columns[winner], C, alphas[kept[winner]], doubt))
     return Chosen(choices)

@@ -116,7 +116,7 @@ def sobolev_rate(
         if estimator == "adaptive":
             chosen = learner(sample.X, sample.y)
         else:
-            chosen = lepski(learner, sample.X, sample.y, rule, threshold)
+            chosen = lepski(learner, sample.X, sample.y, rule, threshold, noise)
         predictions = chosen(rule.nodes)
         details = chosen.log_lam, chosen.candidate, chosen.error
     else:

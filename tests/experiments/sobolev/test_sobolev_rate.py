@@ -82,6 +82,17 @@ def test_lepski(sample):
     assert len(selected) > 2
 
 
+@pytest.mark.parametrize(("n", "C", "candidates"), [(200, 1, "log"), (1000, 3, "integer")])
+def test_lepski_is_not_captured_by_a_candidate_that_explodes(n, C, candidates):
+    lepski, fixed = (
+        np.mean(
+            [cell(n=n, C=C, seed=s, estimator=e, candidates=candidates)["risk"] for s in range(3)]
+        )
+        for e in ("lepski", "fixed")
+    )
+    assert lepski < 5 * fixed
+
+
 @pytest.mark.parametrize("d", [2, 3])
 def test_higher_dimensions_against_monte_carlo(d):
     sample = orchestrator.draw("sobolev_rate", n=N, d=d)

@@ -1,0 +1,56 @@
+"""The code and the input files that a spec names."""
+
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.errors import InputError, suggest
+from orchestrator.experiments.program import InputFile, Program
+from orchestrator.experiments.registry import BUILT_INS
+from orchestrator.experiments.user_code.freezing import freeze, is_reference
+from orchestrator.experiments.user_code.importing import FrozenFunction
+from orchestrator.spec.document import entry
+from orchestrator.spec.grid import Grid
+
+MAX_FILE_BYTES = 500 * 10**6
+
+
+def read_program(reference: str, directory: Path) -> Program:
+    with entry("experiment"):
+        return Program(_experiment(reference.strip(), directory))
+
+
+def _experiment(reference: str, directory: Path) -> str | FrozenFunction:
+    if reference in BUILT_INS:
+        return reference
+    if is_reference(reference):
+        return freeze(reference, directory)
+    hint = "" if "." in reference else f"{suggest(reference, BUILT_INS)} "
+    raise InputError(f"{reference} is not a built-in. {hint}Your own is written file.py:function.")
+
+
+def read_attachments(
+    grid: Grid, program: Program, directory: Path
+) -> dict[str, FrozenFunction | InputFile]:
+    attachments: dict[str, FrozenFunction | InputFile] = {}
+    for name in program.attaching:
+        parameter = program.signature.parameters[name]
+        with entry("grid", name):
+            for value in set(np.ravel(grid.values.get(name, [])).tolist()) - {*parameter.choices}:
+                if isinstance(value, str) and parameter.is_file:
+                    attachments[value] = _input_file(value, directory)
+                elif isinstance(value, str):
+                    attachments[value] = freeze(value, directory)
+    return attachments
+
+
+def _input_file(name: str, directory: Path) -> InputFile:
+    path = directory / Path(name.replace("\\", "/")).expanduser()
+    if not path.is_file():
+        raise InputError(f"names {path}, which is not a file. Paths are relative to the spec.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"names {path}, which is over {MAX_FILE_BYTES:,} bytes. Use a part of it.")
+    try:
+        return InputFile(path.name, path.read_bytes())
+    except OSError as error:
+        raise InputError(f"names {path}, which cannot be read: {error.strerror}.") from None

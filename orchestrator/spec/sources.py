@@ -1,0 +1,63 @@
+"""The forms in which a spec arrives: a file, Python's values, and `--set`."""
+
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import InputError
+from orchestrator.spec.document import Document, parse_document, read_document
+
+Spec = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Sequence[str]
+"""Grid entries that replace the spec's: a mapping, or texts such as `n=[100, 200]`."""
+
+
+def spec_document(spec: Spec) -> Document:
+    if not isinstance(spec, Mapping):
+        return read_document(Path(spec))
+    document = Document("spec")
+    with document.locating():
+        document.data = plain(spec)
+    return document
+
+
+def plain(value: Any) -> Any:
+    """Python's and NumPy's values as YAML would give them."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, range) and value:
+        return {"from": value[0], "to": value[-1], "step": value.step}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if inspect.isfunction(value):
+        file = inspect.getsourcefile(inspect.unwrap(value))
+        if not file or not Path(file).is_file() or not value.__qualname__.isidentifier():
+            raise InputError(
+                f"{value.__qualname__} is not at the top level of a file, so it cannot be frozen. "
+                "Save it in one (%%writefile in a notebook) and name it as file.py:function."
+            )
+        return f"{Path(file).resolve()}:{value.__qualname__}"
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(plain(overrides))
+    return {
+        name: parse_document(value, f"--set {name}", lines=False).data
+        for name, value in split_assignments(overrides).items()
+    }
+
+
+def split_assignments(texts: Sequence[str]) -> dict[str, str]:
+    assignments = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f"{text} is not NAME=VALUE. Write it as n=200 or 'n=[100, 200]'.")
+        assignments[name.strip().removeprefix("grid.")] = value.strip()
+    return assignments
