@@ -66,10 +66,9 @@ class Formula:
     def __post_init__(self) -> None:
         if len(self.text) > MAX_LENGTH:
             raise InputError(f"a formula may have {MAX_LENGTH} characters at most. Shorten it.")
+        line = " ".join(self.text.replace("\xa0", " ").strip().splitlines())
         try:
-            tree = ast.parse(
-                " ".join(self.text.replace("\xa0", " ").strip().splitlines()), mode="eval"
-            ).body
+            tree = ast.parse(line, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise self._error(
                 "is not a formula. Write it as in Python: 2 * n ** 1.5, or n <= 8 * d and h == 1"
