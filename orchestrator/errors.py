@@ -1,4 +1,4 @@
-"""The errors that a user can cause, each with a message that names the cause and the remedy."""
+"""The errors that a user can cause, and the wording that messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -36,3 +36,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {nearest[0]}?"
     return f"Choose from: {', '.join(words)}." if words else "There are none."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,12 +6,13 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis import caveats
-from orchestrator.analysis.caveats import Position, counted, describe, pick
+from orchestrator.analysis.caveats import Position, describe, pick
 from orchestrator.analysis.intervals import student
 from orchestrator.analysis.pairs import pair_fields
 from orchestrator.analysis.roles import Fields, is_numeric
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict
+from orchestrator.errors import counted
 from orchestrator.spec.report_values import inequality_sides
 from orchestrator.spec.reports import Bound
 

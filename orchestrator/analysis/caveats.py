@@ -8,6 +8,7 @@ import xarray as xr
 
 from orchestrator.analysis.roles import Fields, Roles
 from orchestrator.analysis.scope import INACCURACY, Mark
+from orchestrator.errors import counted
 
 Position = Mapping[Hashable, int]
 
@@ -41,10 +42,6 @@ def shortened(label: float) -> float:
 
 def describe(labels: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {spell(label)}" for name, label in labels.items())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def replicates(fewest: int, marks: Any) -> str:

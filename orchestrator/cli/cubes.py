@@ -36,12 +36,13 @@ def status(cube: Path, as_json: bool, watch: bool) -> None:
 def _status_lines(summary: dict[str, Any]) -> list[str]:
     from orchestrator.cube.lease import SILENT_SECONDS
     from orchestrator.cube.summary import failure_lines
-    from orchestrator.engine.progress import count, duration
+    from orchestrator.engine.progress import duration
+    from orchestrator.errors import counted
 
     counts = ", ".join(f"{summary[k]:,} {k}" for k in ("done", "failed", "pending", "skipped"))
     lines = [
         f"{summary['name']}: {summary['state']}",
-        f"{count(summary['total'], 'cell')}: {counts}",
+        f"{counted(summary['total'], 'cell')}: {counts}",
     ]
     driver = f"The driver (process {summary['pid']} on {summary['host']})"
     age = duration(summary["heartbeat_age"] or 0)

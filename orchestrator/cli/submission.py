@@ -98,7 +98,8 @@ def _forecast(submission: "Submission") -> None:
     from orchestrator.engine.forecast import forecast
     from orchestrator.engine.placement import place
     from orchestrator.engine.planning import make_plan
-    from orchestrator.engine.progress import count, duration
+    from orchestrator.engine.progress import duration
+    from orchestrator.errors import counted
 
     study, deployment = submission.study, submission.deployment
     plan = make_plan(study, stored_at(submission.cube), submission.options)
@@ -109,8 +110,8 @@ def _forecast(submission: "Submission") -> None:
         return
     slots = deployment.slots or 1
     cost = forecast(study, placement, slots, deployment.blas_threads)
-    cores = count(slots * deployment.blas_threads, "core")
-    click.echo(f"Forecast from {count(cost.pilots, 'pilot call')} on this machine:")
+    cores = counted(slots * deployment.blas_threads, "core")
+    click.echo(f"Forecast from {counted(cost.pilots, 'pilot call')} on this machine:")
     click.echo(f"  core-hours   {cost.core_seconds / 3600:.3g}")
     click.echo(f"  wall time    {duration(cost.wall_seconds)} on {cores} ({deployment.name})")
     click.echo(f"  peak memory  {cost.peak_memory / 1e9:.2g} GB for one cell")

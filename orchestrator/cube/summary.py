@@ -46,7 +46,6 @@ def read_summary(cube: Path) -> dict[str, Any]:
         "time_left": live and live.time_left,
         "last_result_age": live and live.last_result and round(time.time() - live.last_result, 1),
         "failures": _failures(store, np.flatnonzero(status == Status.FAILED)),
-        "unsorted_axes": store.grid.unsorted_axes,
     }
 
 
@@ -72,7 +71,7 @@ def _failures(store: Store, failed: Cells) -> list[dict[str, Any]]:
     failures = []
     for group in sorted(groups.values(), key=len, reverse=True):
         first, error = group[0]
-        cell = {name: value for name, value in grid.cell(first).items() if name in grid.axes}
+        cell = grid.labels(first)
         replay = shlex.join(["orchestrator", "replay", str(store.path), *assignments(cell)])
         failures.append({"count": len(group), "error": error, "cell": cell, "replay": replay})
     return failures

@@ -60,18 +60,14 @@ class Backlog:
 
     def take(self, seconds: float, capacity: float, free: float, idle: bool) -> Lot | None:
         """About `seconds` of work for a worker with `free` of its `capacity` bytes unclaimed."""
-        fitting = [i for i, lot in enumerate(self.oversized) if lot.memory <= capacity]
-        if fitting:
-            return (
-                self.oversized.pop(fitting[0])
-                if self.oversized[fitting[0]].memory <= free
-                else None
-            )
+        for index, lot in enumerate(self.oversized):
+            if lot.memory <= capacity:
+                return self.oversized.pop(index) if lot.memory <= free else None
         if self.suspects and self.suspects[0].memory <= capacity:
             return self.suspects.popleft() if idle else None
         self._refit()
-        while source := [*self.first][:1] or ([self.rest] if self.rest.size else []):
-            lot = self._leading(source[0], seconds, capacity)
+        while self.first or self.rest.size:
+            lot = self._leading(self.first[0] if self.first else self.rest, seconds, capacity)
             if free < lot.memory <= capacity:
                 return None
             self._remove(lot)
@@ -131,11 +127,8 @@ class Backlog:
         rank = (-2 * np.log2(seconds, out=seconds)).astype(np.int8)
         if np.any(rank[1:] < rank[:-1]):
             self.rest = self.rest[np.argsort(rank, kind="stable")]
-        if not np.all(rank[:1] == rank):
-            cheap = np.count_nonzero(rank == rank.max())
-            self.rest[-cheap:].sort()
-        elif np.any(self.rest[1:] < self.rest[:-1]):
-            self.rest.sort()
+        if rank.size:
+            self.rest[-np.count_nonzero(rank == rank.max()) :].sort(kind="stable")
         self._refit_at = began + 20 * (time.monotonic() - began)
 
     def _largest_first(self, heads: Cells) -> Cells:

@@ -15,8 +15,9 @@ from orchestrator.engine.calls import Calls, job_for
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.ledger import Ledger
 from orchestrator.engine.placement import Placement
-from orchestrator.engine.progress import Meter, count, say
+from orchestrator.engine.progress import Meter, say
 from orchestrator.engine.recording import Recorder
+from orchestrator.errors import counted
 from orchestrator.spec.study import Study
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ class Computation:
         tally.failed += ledger.failed
         tally.first_error = tally.first_error or ledger.first_error
         if tally.hopeless:
-            first = count(ledger.failed, "cell")
+            first = counted(ledger.failed, "cell")
             say(f"Stopped early: the first {first} all failed with {ledger.first_error}")
 
     def _show(self, dispatcher: "Dispatcher", meter: Meter) -> None:

@@ -62,7 +62,7 @@ class Dispatcher:
         now = time.monotonic()
         running = [max(0, f.began + f.lot.seconds - now) for f in self._flights.values()]
         running = [seconds for seconds in running if math.isfinite(seconds)]
-        total = (self.backlog.seconds + sum(running)) / max(1, len(self._slots()))
+        total = (self.backlog.seconds + sum(running)) / max(1, self._threads())
         known = math.isfinite(total) and self.roster.ready and self.ledger.last_result
         return round(max([total, *running]), 1) if known else None
 
@@ -77,6 +77,7 @@ class Dispatcher:
                 future.cancel()
         if not self.roster.checking:
             self._feed()
+            self._fail_oversized(self._workers())
 
     def drain(self) -> None:
         while not self._landed.empty():
@@ -90,13 +91,12 @@ class Dispatcher:
     def _workers(self) -> list[Worker]:
         return list(self.roster.ready.values())
 
-    def _slots(self) -> list[Worker]:
-        return [worker for worker in self._workers() for _ in range(worker.threads)]
+    def _threads(self) -> int:
+        return sum(worker.threads for worker in self._workers())
 
     def _feed(self) -> None:
-        workers, threads = self._workers(), len(self._slots())
+        workers, threads = self._workers(), self._threads()
         if not workers or not self.backlog:
-            self._fail_oversized(workers)
             return
         longest = min(max(BATCH_SECONDS, threads * _SECONDS_A_THREAD), _LONGEST_BATCH)
         waiting = self.backlog.seconds
@@ -119,7 +119,6 @@ class Dispatcher:
                         break
                     lots.append(lot)
                     self._launch(lot, worker, budget=2 * longest)
-        self._fail_oversized(workers)
 
     def _fail_oversized(self, workers: list[Worker]) -> None:
         """With all else done, give up on what no worker can hold."""

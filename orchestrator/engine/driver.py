@@ -17,10 +17,10 @@ from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.computing import Computation, Tally
 from orchestrator.engine.placement import Placement, place
 from orchestrator.engine.planning import Plan, Resubmit, make_plan
-from orchestrator.engine.progress import count, duration, say
+from orchestrator.engine.progress import duration, say
 from orchestrator.engine.recording import Recorder, cube_attrs
 from orchestrator.engine.signals import stop_signals
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, counted
 from orchestrator.spec.study import Study
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Driver:
             computation = Computation(study, placement, self.deployment, recorder, self.stop)
             tally = computation.run(self._client, stop_early=not options.retry_failed)
             took = duration(time.monotonic() - began)
-            say(f"Computed {count(tally.done + tally.failed, 'cell')} in {took}.")
+            say(f"Computed {counted(tally.done + tally.failed, 'cell')} in {took}.")
         if recorder.waiting:
             say("No cell succeeded, so --redo has left the cube as it was.")
             if tally.failed and not tally.hopeless:
@@ -107,9 +107,9 @@ def describe_plan(study: Study, plan: Plan) -> list[str]:
     parts += [f"{plan.reuse.cells.size:,} reused"] if plan.reuse else []
     parts += [f"{failed:,} failed before"] if (failed := plan.count(Status.FAILED)) else []
     parts += [f"{pending:,} to compute" if pending else "nothing to compute"]
-    lines = [f"{study.name}: {count(int(total), 'cell')}: {', '.join(parts)}."]
+    lines = [f"{study.name}: {counted(int(total), 'cell')}: {', '.join(parts)}."]
     if plan.reuse and plan.reuse.outdated:
-        others = count(plan.reuse.outdated, "matching cell")
+        others = counted(plan.reuse.outdated, "matching cell")
         lines.append(f"Not reused: {others} made by other code (see --accept-code-change).")
     numeric = [name for name in plan.grid.unsorted_axes if plan.grid.axes[name].dtype.kind in "if"]
     if numeric:

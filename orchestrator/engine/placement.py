@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.engine.planning import Plan
-from orchestrator.engine.progress import count
-from orchestrator.errors import InputError
-from orchestrator.spec.grid import Grid, Mask
+from orchestrator.errors import InputError, counted
+from orchestrator.spec.grid import Grid, Mask, describe
 from orchestrator.spec.study import Study
 
 
@@ -25,9 +24,9 @@ class Placement:
         if not cells.size:
             return None
         cell = int(cells[np.argmax(self.memory.flat[cells])])
-        others = f" Nor do {count(cells.size - 1, 'other')} fit." if cells.size > 1 else ""
+        others = f" Nor do {counted(cells.size - 1, 'other')} fit." if cells.size > 1 else ""
         needs = too_large(self.memory.flat[cell], largest_worker)
-        return f"The cell {self.grid.label(cell)} {needs}.{others}"
+        return f"The cell {describe(self.grid.labels(cell))} {needs}.{others}"
 
     def refuse_beyond(self, largest_worker: float | None) -> None:
         if largest_worker is not None and (problem := self.beyond(largest_worker)):

@@ -54,10 +54,6 @@ class Roster:
         """Whether the workers that were there at the start are still being checked."""
         return not self.listed or any(worker in self._arriving for worker in self._first_wave)
 
-    @property
-    def threads(self) -> int:
-        return sum(worker.threads for worker in self.ready.values())
-
     def update(self) -> None:
         now = time.monotonic()
         if self._listing is not None and self._listing.done():

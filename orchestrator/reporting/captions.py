@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis.caveats import counted, describe
+from orchestrator.analysis.caveats import describe
 from orchestrator.analysis.roles import Roles
+from orchestrator.errors import counted
 from orchestrator.reporting.charts import Chart
 from orchestrator.spec.reports import Plot
 

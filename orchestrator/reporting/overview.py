@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.caveats import counted, labels_at, spell
+from orchestrator.analysis.caveats import labels_at, spell
 from orchestrator.analysis.scope import INACCURACY, Mark, Scope
 from orchestrator.cube.summary import cause_of
+from orchestrator.errors import counted
 from orchestrator.experiments.program import EXPERIMENT
 from orchestrator.spec.grid import assignments
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import jinja2
 
-from orchestrator.analysis.caveats import counted, describe
+from orchestrator.analysis.caveats import describe
 from orchestrator.analysis.rate_verdicts import allowed_slopes
 from orchestrator.analysis.verdicts import Verdict
+from orchestrator.errors import counted
 from orchestrator.reporting.tables import is_numbers
 
 SKETCH_HEIGHT = 56

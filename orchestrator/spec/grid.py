@@ -48,9 +48,9 @@ class Grid:
     def unsorted_axes(self) -> list[str]:
         return [name for name, labels in self.axes.items() if np.any(labels[1:] < labels[:-1])]
 
-    def label(self, cell: int) -> str:
-        """A cell's place on each axis, as in `n=200 seed=3`."""
-        return describe({name: v for name, v in self.cell(cell).items() if name in self.axes})
+    def labels(self, cell: int) -> dict[str, Any]:
+        """A cell's place on each axis."""
+        return {name: value for name, value in self.cell(cell).items() if name in self.axes}
 
     def dims(self, names: Iterable[str]) -> tuple[str, ...]:
         """The axes along which any of these parameters varies."""

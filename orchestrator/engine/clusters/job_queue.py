@@ -15,8 +15,8 @@ from dask.utils import parse_bytes
 
 from orchestrator.engine.clusters.by_class import ByClass
 from orchestrator.engine.clusters.profile import Profile
-from orchestrator.engine.progress import count, duration
-from orchestrator.errors import InputError, RunError
+from orchestrator.engine.progress import duration
+from orchestrator.errors import InputError, RunError, counted
 
 _GONE_SECONDS = 30.0
 _FALSE_STARTS = 3
@@ -39,7 +39,7 @@ class JobQueue(ByClass):
             ) from None
         jobs = profile.adapt.maximum if profile.adapt else profile.size or 1
         self.slots = max(1, jobs * self.cores // self.blas_threads)
-        self.name = f"{profile.cluster}, {'up to ' if profile.adapt else ''}{count(jobs, 'job')}"
+        self.name = f"{profile.cluster}, {'up to ' if profile.adapt else ''}{counted(jobs, 'job')}"
         self.job_class = factory.job_cls  # type: ignore[attr-defined]
         self._logs = Path()
         self._last_seen: dict[str, float] = {}  # by job id, once one of its workers has joined
@@ -109,7 +109,7 @@ class JobQueue(ByClass):
             elif state == "PENDING" or (states is None and job not in self._last_seen):
                 queued.append(reason)
         why = ", ".join(sorted(set(queued) - {"", "None"}))
-        self._queue = f"{count(len(queued), 'job')} waiting in the queue" if queued else ""
+        self._queue = f"{counted(len(queued), 'job')} waiting in the queue" if queued else ""
         self._queue += f" ({why})" if why else ""
         if self._false_starts >= _FALSE_STARTS and not joined:
             raise RunError(

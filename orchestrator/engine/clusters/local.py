@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.engine.clusters.deployment import announce_dashboard, quiet_dask
 from orchestrator.engine.clusters.profile import Profile
-from orchestrator.engine.progress import count
-from orchestrator.errors import InputError, RunError
+from orchestrator.errors import InputError, RunError, counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -35,7 +34,7 @@ class Local:
             )
         self.slots: int | None = self.workers
         self.worker_memory: float | None = int(profile.memory or MEMORY_LIMIT / self.workers)
-        self.name = f"local, {count(self.workers, 'worker')}"
+        self.name = f"local, {counted(self.workers, 'worker')}"
         self._manned = time.monotonic()
 
     @contextmanager
