@@ -7,7 +7,7 @@ workers: 16                   # pods; or adapt: {minimum: 0, maximum: 50}
 tls: false                    # the operator has none: any pod can reach the scheduler
 
 options:                      # of dask_kubernetes.operator.KubeCluster
-  image: registry.example.org/krr-orchestrator:1.0.0      # this release, under the driver's Python
+  image: registry.example.org/krr-orchestrator:2.0.0      # this release, under the driver's Python
   resources:                  # for each pod; a worker runs one cell for each cpu
     limits: {cpu: "4", memory: 16Gi}
   # namespace: my-team

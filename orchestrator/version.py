@@ -1,3 +1,3 @@
 """The release. A driver and its workers must have the same."""
 
-VERSION = "1.0.0"
+VERSION = "2.0.0"
