@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from orchestrator.engine.clusters.deployment import Deployment
+    from orchestrator.engine.driver import Driver
     from orchestrator.engine.planning.plan import Resubmit
     from orchestrator.engine.rerun import Replay
     from orchestrator.reporting.document import Report
@@ -95,7 +96,6 @@ def submit(
     >>> orchestrator.submit(study, overrides={"n": [200]}, report=False)["n"].values
     array([ 50, 100, 200])
     """
-    from orchestrator.cube.summary import failure_lines, read_summary
     from orchestrator.engine.clusters.choice import choose_deployment
     from orchestrator.engine.planning.plan import Resubmit
     from orchestrator.engine.progress import say
@@ -107,14 +107,9 @@ def submit(
         choose_deployment(cluster, workers, client),
         Resubmit(retry_failed, redo, accept_code_change, None if reuse is None else locate(reuse)),
     )
-    completed = submission.run(report)
-    summary = read_summary(submission.cube)
-    for line in failure_lines(summary):
-        say(line)
-    ds = _opened(submission.cube)
-    if report and (completed or not summary["done"]):
-        say(f"Report: {_report(ds).write(report_path(submission.cube))}")
-    return ds
+    if submission.run(report).report is not None:
+        say(f"Report: {report_page(submission.cube)}")
+    return _opened(submission.cube)
 
 
 def report(
@@ -216,28 +211,44 @@ def draw(experiment: str, /, **parameters: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """A run is not `completed` if it gave up because its cells kept failing."""
+
+    completed: bool
+    summary: dict[str, Any]
+    report: "Report | None"
+
+
+@dataclass(frozen=True)
 class Submission:
     study: "Study"
     cube: Location
     deployment: "Deployment"
     options: "Resubmit"
 
-    def run(self, with_report: bool) -> bool:
-        """Compute the cells, and more replicates while a `precision` wants them.
-
-        False if the run gave up because its cells kept failing.
-        """
-        from orchestrator.engine.dashboard.publisher import Reporting
+    def run(self, with_report: bool) -> Ending:
+        """The report is written before the dashboard closes, so that its page can tell of it."""
+        from orchestrator.cube.summary import failure_lines, read_summary
         from orchestrator.engine.driver import driving
+        from orchestrator.engine.progress import say
 
+        with driving(self.cube, self.deployment, _preview, self._outdate_report) as driver:
+            completed = self._compute(driver)
+            summary, result = read_summary(self.cube), None
+            for line in failure_lines(summary):
+                say(line)
+            if with_report and (completed or not summary["done"]):
+                with driver.reporting(report_page(self.cube)):
+                    result = report(self.cube, out=report_path(self.cube))
+        return Ending(completed, summary, result)
+
+    def _compute(self, driver: "Driver") -> bool:
+        """Compute the cells, and more replicates while a `precision` wants them."""
         study, options = self.study, self.options
-        page = report_path(self.cube) / "index.html" if with_report else None
-        reporting = Reporting(_preview, page)
-        with driving(self.cube, self.deployment, reporting, self._outdate_report) as driver:
-            while not driver.run(study, options).aborted:
-                if (count := self._replicates_wanted(study)) is None:
-                    return True
-                study, options = study.with_replicates(count), options.for_next_round(study)
+        while not driver.run(study, options).aborted:
+            if (count := self._replicates_wanted(study)) is None:
+                return True
+            study, options = study.with_replicates(count), options.for_next_round(study)
         return False
 
     def _outdate_report(self) -> None:
@@ -268,6 +279,10 @@ def report_path(cube: Location) -> Path:
     return beside(path.resolve() if path.name in ("", "..") else path, ".report")
 
 
+def report_page(cube: Location) -> Path:
+    return report_path(cube) / "index.html"
+
+
 def _opened(cube: Given) -> "xr.Dataset":
     """`open_cube` without its warnings, for callers that say the same in their own way."""
     from orchestrator.cube.contents import read_contents
@@ -276,10 +291,10 @@ def _opened(cube: Given) -> "xr.Dataset":
     return as_dataset(read_contents(cube))
 
 
-def _preview(cube: Location) -> dict[str, Any]:
+def _preview(cube: Location, narrow: bool) -> dict[str, Any]:
     from orchestrator.reporting.preview import preview
 
-    return preview(report(cube))
+    return preview(report(cube), narrow)
 
 
 def _report(ds: "xr.Dataset", spec: Spec | None = None, style: PathLike | None = None) -> "Report":

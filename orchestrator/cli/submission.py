@@ -79,27 +79,23 @@ def submit(
 
 
 def _run(submission: "Submission", with_report: bool) -> int:
-    from orchestrator.api import report, report_path
-    from orchestrator.cube.summary import failure_lines, read_summary
+    from orchestrator.api import report_page
     from orchestrator.engine.progress import say
 
     cube = submission.cube
     try:
-        completed = submission.run(with_report)
+        ending = submission.run(with_report)
     except KeyboardInterrupt:
         say(f"Interrupted. What had finished is saved in {cube}; submit again to go on.")
         raise
-    summary = read_summary(cube)
-    for line in failure_lines(summary):
-        say(line)
+    summary = ending.summary
     if summary["failures"]:
         say("Submit again after a fix to the code, or else with --retry-failed.")
     click.echo(f"Cube:   {cube}")
-    if with_report and (completed or not summary["done"]):
-        result = report(cube)
-        click.echo(f"Report: {result.write(report_path(cube))}")
-        click.echo(f"\n{result.text()}")
-    return 0 if completed and not (summary["failures"] or summary["damage"]) else 1
+    if ending.report is not None:
+        click.echo(f"Report: {report_page(cube)}")
+        click.echo(f"\n{ending.report.text()}")
+    return 0 if ending.completed and not (summary["failures"] or summary["damage"]) else 1
 
 
 def _forecast(submission: "Submission") -> None:

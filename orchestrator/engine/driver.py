@@ -3,7 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +18,8 @@ from orchestrator.engine.cell_log import CellLog
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.clusters.existing import Existing
 from orchestrator.engine.computing import Computation, Tally
-from orchestrator.engine.dashboard.publisher import Publisher, Reporting, publishing
+from orchestrator.engine.dashboard.previews import Draw
+from orchestrator.engine.dashboard.publisher import REPORTING, Publisher, publishing
 from orchestrator.engine.planning.placement import Placement, place
 from orchestrator.engine.planning.plan import Plan, Resubmit, make_plan
 from orchestrator.engine.progress import duration, say
@@ -43,12 +45,12 @@ def stored_at(cube: Location) -> Store | None:
 
 @contextmanager
 def driving(
-    cube: Location, deployment: Deployment, reporting: Reporting, before_change: Callable[[], None]
+    cube: Location, deployment: Deployment, draw: Draw, before_change: Callable[[], None]
 ) -> Iterator["Driver"]:
     """A driver, whose lease and cluster last for as many rounds as it is given."""
     with ExitStack() as resources:
         stop = resources.enter_context(stop_signals())
-        yield Driver(cube, deployment, reporting, before_change, stop, resources)
+        yield Driver(cube, deployment, draw, before_change, stop, resources)
 
 
 class Driver:
@@ -56,7 +58,7 @@ class Driver:
         self,
         cube: Location,
         deployment: Deployment,
-        reporting: Reporting,
+        draw: Draw,
         before_change: Callable[[], None],
         stop: threading.Event,
         resources: ExitStack,
@@ -66,7 +68,7 @@ class Driver:
         self._cluster_holder = resources.enter_context(ExitStack())
         self._log = CellLog(stand_in(cube))
         self._lease: Lease | None = None
-        self._reporting, self._before_change = reporting, before_change
+        self._draw, self._before_change = draw, before_change
         self._connection: tuple[Client, Publisher] | None = None
 
     def run(self, study: Study, options: Resubmit) -> Tally:
@@ -96,12 +98,20 @@ class Driver:
             raise KeyboardInterrupt
         return tally
 
+    @contextmanager
+    def reporting(self, page: Path) -> Iterator[None]:
+        """Say on the Study page and in `status` that the report is being written."""
+        if self._lease is not None:
+            self._lease.update(**REPORTING)
+        with self._connection[1].reporting(page) if self._connection else nullcontext():
+            yield
+
     def _connect(self, study: Study) -> tuple["Client", Publisher]:
         if self._connection is None:
             hold = self._cluster_holder.enter_context
             client = hold(self.deployment.connect(stand_in(self.cube)))
             announce = isinstance(self.deployment, Existing)  # the others print their own address
-            page = publishing(client, study, self.cube, self._reporting, announce)
+            page = publishing(client, study, self.cube, self._draw, announce)
             self._connection = client, hold(page)
         return self._connection
 

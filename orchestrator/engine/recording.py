@@ -16,6 +16,7 @@ from orchestrator.engine.planning.plan import Plan
 from orchestrator.engine.progress import say
 from orchestrator.engine.provenance import run_record
 from orchestrator.locations import Location, stand_in
+from orchestrator.programs.arrays import ArrayOutput
 from orchestrator.spec.study import Study
 
 
@@ -57,7 +58,7 @@ class Recorder:
         store = Store(cube)
         self._writer = Writer(store.storage, store)
         self._unchecked: Study | None = study
-        self._stored_outputs = list(store.outputs)
+        self._stored_outputs, self._stored_dims = list(store.outputs), list(store.dimensions)
         self._held: list[Records] = []
         if not self.deferred:
             self._lay_out()
@@ -78,8 +79,12 @@ class Recorder:
     def _warn_of_unknown_outputs(self, study: Study, first: Records) -> None:
         """A user's function shows its outputs only by returning them. The run goes on."""
         returned = [name for name in first.values if name not in BOOKKEEPING]
-        outputs = dict.fromkeys([*returned, *self._stored_outputs, *study.program.traits.outputs])
-        for error in study.reports.unknown_outputs(study.grid.names, outputs):
+        outputs = dict.fromkeys([*returned, *self._stored_outputs], "")
+        outputs |= study.program.traits.outputs
+        columns = [np.ravel(first.values[name]) for name in returned]
+        arrays = [v for c in columns if c.dtype == object for v in c if isinstance(v, ArrayOutput)]
+        dims = {*self._stored_dims, *(dim for array in arrays for dim in array.labels)}
+        for error in study.reports.unknown_outputs([*study.grid.names, *sorted(dims)], outputs):
             say(f"Going by the first results, {error}")
             say("Correct the study and submit it again, now or later: finished cells are kept.")
 

@@ -11,7 +11,7 @@ MAX_FIGURES = 8
 MAX_VERDICTS = 12
 
 
-def preview(report: Report) -> dict[str, Any]:
+def preview(report: Report, narrow: bool) -> dict[str, Any]:
     """Plain values, with each picture as a PNG in base 64."""
     content = report.to_dict()
     figures = [

@@ -158,7 +158,8 @@ def _study(keys: StudyKeys, reports: ReportSpec, program: Program, directory: Pa
     )
     if reports != ReportSpec():
         axes = {name: labels.tolist() for name, labels in grid.axes.items()}
-        reports.check_names(axes, grid.names, program.traits.outputs or None)
+        own = not isinstance(program.experiment, str)
+        reports.check_names(axes, grid.names, program.traits.outputs or None, own)
     return Study(
         name=str(keys.name),
         description=keys.description.strip(),

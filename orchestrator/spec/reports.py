@@ -175,21 +175,26 @@ class ReportSpec(Keys):
         axes: Mapping[str, Sequence[Any]],
         parameters: Collection[str],
         outputs: Collection[str] | None,
+        own: bool = False,
     ) -> None:
-        """Refuse names that are surely mistakes. `outputs` is None while they are unknown."""
+        """Refuse names that are surely mistakes. `outputs` is None while they are unknown.
+
+        The arrays of a user's `own` experiment show their dimensions only when they are returned.
+        """
         known = list(dict.fromkeys([*axes, *parameters]))
         if self.over not in (None, "seed", *known):
             raise EntryError(("over",), f"is not a parameter. {suggest(self.over or '', known)}")
-        known += self._array_dimensions(known, outputs)
+        known += self._possible_dimensions(known) if own else []
+        known += _declared_dimensions(outputs)
         for error in self._errors(axes, known, outputs):
             raise error
 
     def unknown_outputs(
         self, parameters: Collection[str], outputs: Collection[str]
     ) -> list[EntryError]:
-        """The mistakes that show only once the outputs are known."""
-        before = {str(error) for error in self._errors({}, [*parameters], None)}
-        return [e for e in self._errors({}, [*parameters], outputs) if str(e) not in before]
+        """The mistakes that show only once the outputs and their dimensions are known."""
+        known = [*parameters, *_declared_dimensions(outputs)]
+        return list(self._errors({}, known, outputs))
 
     def _errors(
         self,
@@ -202,20 +207,21 @@ class ReportSpec(Keys):
                 for path, message in _faults(entry, axes, parameters, outputs, self.over):
                     yield EntryError((section, index, *path), message)
 
-    def _array_dimensions(self, known: list[str], outputs: Collection[str] | None) -> list[str]:
-        """Those that the outputs' meanings name; with none, any name that is not a near miss."""
-        if outputs is not None:
-            meanings = outputs.values() if isinstance(outputs, Mapping) else ()
-            return re.findall(r"\balong (\w+)", " ".join(meanings))
+    def _possible_dimensions(self, known: list[str]) -> list[str]:
+        """The names that stand where an axis may, and are no near miss of a parameter."""
         names: set[str] = set()
         for entry in (*self.expect, *self.compare, *self.figures, *self.tables):
             panels = [key for key in ("row", "col") if hasattr(entry, key)]
-            for key, formula in entry.formulas([*panels, *entry.of_parameters]):
-                used = formula.names if key not in ("exponent", "marks") else frozenset()
-                # A claim along a misspelt name would lose its verdict, so it gets no such benefit.
-                is_drawn = entry in self.figures or entry in self.tables
-                names |= {name for name in used if is_drawn or name.endswith("_index")}
+            for key, formula in entry.formulas(["where", "best", *panels, *entry.of_parameters]):
+                names |= formula.names if key not in ("exponent", "marks") else set()
+            names |= entry.select.keys()
         return [name for name in sorted(names) if not get_close_matches(name, known)]
+
+
+def _declared_dimensions(outputs: Collection[str] | None) -> list[str]:
+    """Those that the outputs' meanings name, as in "the fit, along t"."""
+    meanings = outputs.values() if isinstance(outputs, Mapping) else ()
+    return re.findall(r"\balong (\w+)", " ".join(meanings))
 
 
 def _faults(

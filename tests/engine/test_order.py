@@ -86,6 +86,12 @@ def test_whole_curves_come_early():
     assert (ended <= ended.max() / 4).sum(axis=-1).min() >= 2
 
 
+def test_the_first_calls_come_in_rounds_too():
+    grid = Grid({}, {"n": np.array([100, 200, 300, 400]), "seed": np.arange(6)})
+    ended = simulate(grid, 1.0).ended
+    assert (ended <= ended.max() / 2).sum(axis=-1).tolist() == [3, 3, 3, 3]
+
+
 @pytest.mark.parametrize("threads", [2, 8, 32])
 def test_dear_cells_do_not_trail(threads):
     seconds = cubic() * np.where(SIZES == 2000, 3, 1)[:, None, None]

@@ -308,13 +308,23 @@ def test_an_array_output_is_drawn_along_its_dimension_or_coloured_by_it_or_poole
     assert len(dots.data) == 23 * 12 and not dots.notes
 
 
-def test_the_name_of_an_arrays_dimension_passes_the_check_before_the_run():
-    spec = ReportSpec(figures=[{"x": "mode", "y": "error"}])
-    spec.check_names({"n": [1, 2]}, [], {"error": "each mode's, along mode"})
-    spec.check_names({"n": [1, 2]}, [], None)
-    for axis, outputs in (("n", {"error": "a number"}), ("modes", None)):
-        with pytest.raises(EntryError, match="mode, which is not a parameter"):
-            spec.check_names({axis: [1, 2]}, [], outputs)
+@pytest.mark.parametrize(
+    "entries",
+    [
+        {"figures": [{"x": "mode", "y": "error"}]},
+        {"expect": [{"rate": "error", "along": "mode", "exponent": -1}]},
+        {"expect": [{"bound": "error <= 1", "where": "mode > 2"}]},
+        {"compare": [{"output": "error", "across": "n", "select": {"mode": 1}}]},
+    ],
+)
+def test_the_name_of_an_arrays_dimension_passes_the_check_before_the_run(entries):
+    spec, axes = ReportSpec(**entries), {"n": [1, 2]}
+    spec.check_names(axes, [], {"error": "each mode's, along mode"})
+    for outputs in (None, {"error": "each mode's"}):
+        spec.check_names(axes, [], outputs, own=True)
+    for parameters, own in (([], False), (["modes"], True)):
+        with pytest.raises(EntryError, match="not a parameter"):
+            spec.check_names(axes, parameters, {"error": "a number"}, own)
 
 
 def test_a_cells_time_is_an_output():

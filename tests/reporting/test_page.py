@@ -139,3 +139,21 @@ def test_a_misspelt_output_is_named_once_while_the_run_goes_on(lab, capsys):
     before_the_end, after = capsys.readouterr().err.split("Computed 4 cells")
     assert before_the_end.count("expect[0].to uses rsik") == 1 and "rsik" not in after
     assert "Did you mean risk?" in before_the_end
+
+
+def test_a_claim_runs_along_an_arrays_own_dimension_and_a_wrong_one_is_named_early(lab, capsys):
+    lab.write(
+        "mine.py",
+        """
+        import numpy as np, xarray as xr
+        def run(n: int):
+            t = np.arange(1, 9)
+            return {"cdf": xr.DataArray(1 / t, {"t": t})}
+        """,
+    )
+    rates = [{"rate": "cdf", "along": name, "exponent": -1} for name in "tu"]
+    lab.study({"n": 5}, over=None, expect=[*rates, {"bound": "cdf <= 0.4", "where": "t > 2"}])
+    verdicts = orchestrator.report(lab.submit()).verdicts
+    assert [v.verdict for v in verdicts] == ["supported", "not_applicable", "supported"]
+    said = capsys.readouterr().err
+    assert said.count("not a parameter") == 1 and "expect[1].along uses u" in said

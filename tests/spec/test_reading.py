@@ -119,7 +119,7 @@ BOMB = "".join(f"  a{i}: &a{i} [{f'*a{i - 1}, ' * 9 if i else ''}1]\n" for i in 
         ("grid: {n: [2, 3]}\nwhere: n + 5", 3, "needs a condition"),
         ("time_limit: -1", 2, "greater than 0"),
         ("spread: n > 1", 2, "argument `client`"),
-        ("expect:\n  - {rate: risk, along: m, exponent: -1}", 3, r"expect\[0\].along uses m"),
+        ("expect:\n  - {rate: risk, along: nn, exponent: -1}", 3, r"expect\[0\].along uses nn"),
     ],
 )
 def test_a_mistake_gets_one_line_with_its_place(read, text, line, message):

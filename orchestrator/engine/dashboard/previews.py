@@ -14,7 +14,7 @@ from typing import Any
 from orchestrator.engine.worker.launching import die_first_if_out_of_memory, python_command
 from orchestrator.locations import Location
 
-Draw = Callable[[Location], dict[str, Any]]
+Draw = Callable[[Location, bool], dict[str, Any]]
 
 BUSY_SHARE = 0.035
 """The largest share of the machine's time that drawing takes while the run uses every core."""
@@ -106,7 +106,7 @@ def serve() -> None:
     while True:
         draw, cube = pickle.load(sys.stdin.buffer)
         try:
-            preview = json.dumps(draw(cube))
+            preview = json.dumps(draw(cube, False))
         except Exception as error:  # the page shows it, and the run goes on
             preview = json.dumps({"error": f"{type(error).__name__}: {error}"})
         total = time.process_time()

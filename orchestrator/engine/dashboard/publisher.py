@@ -9,7 +9,6 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -21,7 +20,9 @@ from orchestrator.engine.dashboard.page import install_page
 from orchestrator.engine.dashboard.previews import Budget, Draw, Previewer
 from orchestrator.engine.dashboard.progress_map import progress_map
 from orchestrator.engine.progress import say
+from orchestrator.errors import InputError, RunError
 from orchestrator.locations import Location
+from orchestrator.programs.importing import describe_error
 from orchestrator.spec.study import Study
 
 if TYPE_CHECKING:
@@ -32,22 +33,20 @@ _PUBLISH_SECONDS = 1.0
 _PAUSE_PER_VALUE, _PAUSE_PER_FAILURE = 1e-6, 2e-4
 _MAX_CAUSES = 50
 _TIMEOUT = 10.0
-
-
-@dataclass(frozen=True)
-class Reporting:
-    """What the page needs of the reporting, which the engine cannot import."""
-
-    draw: Draw
-    page: Path | None  # where the report will be written, if it will
+REPORTING: dict[str, Any] = {
+    "activity": "writing the report",
+    "running": [],
+    "time_left": None,
+    "stalled": None,
+}
 
 
 @contextmanager
 def publishing(
-    client: "Client", study: Study, cube: Location, reporting: Reporting, announce: bool
+    client: "Client", study: Study, cube: Location, draw: Draw, announce: bool
 ) -> Iterator["Publisher"]:
     """Show a study on its scheduler's dashboard. No fault of the page's stops the run."""
-    publisher = Publisher(client, study, cube, reporting)
+    publisher = Publisher(client, study, cube, draw)
     try:
         publisher.open(announce)
     except Exception as error:
@@ -58,31 +57,36 @@ def publishing(
     try:
         yield publisher
     except BaseException as error:
-        ending = "It was interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
+        ending = _reason(error)
         raise
     finally:
         with suppress(Exception):
             publisher.close(ending)
 
 
+def _reason(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "It was interrupted."
+    return str(error) if isinstance(error, InputError | RunError) else describe_error(error)
+
+
 class Publisher:
     """The cube is read, and figures are drawn, only while someone looks."""
 
-    def __init__(
-        self, client: "Client", study: Study, cube: Location, reporting: Reporting
-    ) -> None:
+    def __init__(self, client: "Client", study: Study, cube: Location, draw: Draw) -> None:
         from dask.system import CPU_COUNT
 
-        self.client, self.study, self.cube, self.reporting = client, study, cube, reporting
+        self.client, self.study, self.cube = client, study, cube
         self._began = time.monotonic()
         self._live: dict[str, Any] = {"activity": STARTING, "running": [], "time_left": None}
         self._cores_used: deque[float] = deque([CPU_COUNT], maxlen=12)
         self._stored: dict[str, Any] = {}
         self._read_at = 0.0
         budget = Budget(CPU_COUNT, study.grid.size)
-        self._previewer = Previewer(reporting.draw, cube, budget)
+        self._previewer = Previewer(draw, cube, budget)
         self._previews, self._drawn_from = 0, 0
         self.gave_up: str | None = None  # why, if the run ended early without an exception
+        self._report: dict[str, str | None] = {"report": None, "report_error": None}
         self._key, self._closing = "", threading.Event()
         self._thread = threading.Thread(target=self._loop, daemon=True)
 
@@ -103,18 +107,28 @@ class Publisher:
         self._live = self._live | live
         self._cores_used.append(cores_used)
 
+    @contextmanager
+    def reporting(self, page: Path) -> Iterator[None]:
+        """Around the writing of the report. The page is named only once it is there."""
+        self._live = self._live | REPORTING
+        try:
+            yield
+        except BaseException as error:
+            self._report["report_error"] = _reason(error)
+            raise
+        self._report["report"] = str(page.absolute())
+
     def close(self, ending: str | None) -> None:
         self._closing.set()
         self._thread.join(_TIMEOUT)
         self._previewer.close()
         self._read_at = 0
         snapshot = self._snapshot()
-        ending = ending or self.gave_up
-        page = self.reporting.page if ending is None and snapshot["done"] else None
-        snapshot |= {
+        ending = self.gave_up or (None if self._report["report_error"] else ending)
+        snapshot |= self._report | {
             "state": "finished" if ending is None else "interrupted",
             "ending": ending,
-            "report": page and str(page.absolute()),
+            "gave_up": bool(self.gave_up),
             "activity": None,
             "running": [],
             "time_left": None,
@@ -138,7 +152,8 @@ class Publisher:
 
     def _draw_if_due(self) -> None:
         previewer, done = self._previewer, self._stored["done"]
-        if not previewer.drawing and done != self._drawn_from:
+        computing = self._live["activity"] != REPORTING["activity"]
+        if computing and not previewer.drawing and done != self._drawn_from:
             now = time.monotonic() - previewer.began
             if previewer.budget.allows(now, self._live["time_left"], max(self._cores_used)):
                 self._drawn_from = done
@@ -147,7 +162,7 @@ class Publisher:
     def _snapshot(self) -> dict[str, Any]:
         began = time.monotonic()
         if began >= self._read_at:
-            summary, store = read_summary(self.cube), Store(self.cube)
+            summary, store = read_summary(self.cube.absolute()), Store(self.cube)
             self._stored = summary | {
                 "failures": summary["failures"][:_MAX_CAUSES],
                 "map": progress_map(store.grid, store.read("status"), self.study.reports.over),
@@ -161,7 +176,7 @@ class Publisher:
             "state": "running",
             "elapsed": round(began - self._began, 1),
             "cube": str(self.cube.absolute()),
-            "report_command": shlex.join(["orchestrator", "report", str(self.cube)]),
+            "report_command": shlex.join(["orchestrator", "report", str(self.cube.absolute())]),
             "previews": self._previews,
             "drawing": self._previewer.drawing,
         }

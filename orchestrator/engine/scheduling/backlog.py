@@ -161,5 +161,6 @@ class Backlog:
         return np.concatenate([np.zeros(0, np.intp), *tasks, *self.front])
 
     def _largest_first(self, call_ids: Cells) -> Cells:
-        """Order unmeasured calls: the last cells of a grid are the likeliest to be slow."""
-        return call_ids[np.lexsort((-call_ids, -self.memory.flat[call_ids]))]
+        """Order unmeasured calls in rounds. The last cells of a grid are likeliest to be slow."""
+        rounds = self.model.replicate(call_ids)
+        return call_ids[np.lexsort((-call_ids, -self.memory.flat[call_ids], rounds))]
