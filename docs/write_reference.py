@@ -139,7 +139,8 @@ def keys_page(schema):
 
     yield "# Keys of a study\n\nEditors can check these with the [schema](study.schema.json)."
     yield keys(schema)
-    for name in ("Range", "Rate", "Bound", "Match", "Comparison", "Plot", "Pivot"):
+    claims = ("Rate", "Bound", "Match", "Lower", "Peak", "Trough")
+    for name in ("Range", *claims, "Comparison", "Plot", "Pivot"):
         model = schema["$defs"][name]
         heading = {"Plot": "Figure", "Pivot": "Table"}.get(name, name)
         yield f"## {heading}\n\n{plain(model.get('description', ''))}\n\n{keys(model)}"

@@ -5,7 +5,7 @@ Each imports what it needs when it is called, since Dask and matplotlib are slow
 
 import os
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from orchestrator.errors import InputError
 from orchestrator.locations import Given, Location, Url, beside, locate, stand_in
 from orchestrator.programs.interface import call_with_named
 from orchestrator.spec.reading import read_cell, read_reports, read_study
+from orchestrator.spec.rounds import Rounds
 from orchestrator.spec.sources import Overrides, Spec
 
 if TYPE_CHECKING:
@@ -248,7 +249,12 @@ class Submission:
         while not driver.run(study, options).aborted:
             if (count := self._replicates_wanted(study)) is None:
                 return True
-            study, options = study.with_replicates(count), options.for_next_round(study)
+            over = str(study.reports.over)
+            labels = study.grid.axes[over]
+            after = study.rounds.after if study.rounds else int(labels.max())
+            last = int(labels.max()) + count - len(labels)
+            study = study.with_rounds(Rounds(over, after, last), last)
+            options = replace(options, redo=None, retry_failed=False)
         return False
 
     def _outdate_report(self) -> None:

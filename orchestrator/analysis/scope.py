@@ -25,6 +25,7 @@ from orchestrator.programs.interface import TOL
 from orchestrator.spec.coding import operands
 from orchestrator.spec.grid import Mask
 from orchestrator.spec.report_entries import Entry
+from orchestrator.spec.rounds import Rounds
 
 DONE, FAILED, SKIPPED, OUTDATED = 1, 2, 3, 4
 INACCURACY = 100
@@ -67,11 +68,14 @@ class Scope:
     fixed: dict[str, Any]
     over: str | None
     arrays: xr.Dataset = field(default_factory=xr.Dataset)
+    rounds: Rounds | None = None
 
     @classmethod
     def of(cls, ds: xr.Dataset, over: str | None) -> "Scope":
         spec = ds.attrs.get("spec", {})
-        grid = spec.get("grid", {})
+        grid = {name: _spelt_out(entry) for name, entry in spec.get("grid", {}).items()}
+        if rounds := Rounds.stored(ds.attrs, grid):
+            grid[rounds.over] = [*grid[rounds.over], *rounds.added]
         fixed = {key: value for key, value in grid.items() if isinstance(value, str | int | float)}
         scalars = {str(key): c.values.tolist() for key, c in ds.coords.items() if not c.ndim}
         ds = ds.drop_vars(list(scalars))
@@ -86,6 +90,7 @@ class Scope:
             fixed | scalars,
             over,
             arrays,
+            rounds,
         )
         return replace(scope, marks=scope._marks(spec.get("where")))
 
@@ -119,6 +124,16 @@ class Scope:
     def done(self) -> xr.DataArray:
         return self.marks >= Mark.GOOD.value
 
+    @property
+    def looks(self) -> int:
+        return self.rounds.looks if self.rounds else 1
+
+    @property
+    def _is_added(self) -> Any:
+        """Which replicates rounds have added, at some points."""
+        rounds = self.rounds
+        return rounds is not None and self.parameters[rounds.over] > rounds.after
+
     def selected(self, entry: Entry) -> xr.DataArray:
         """Where an entry's `select` and `where` hold, on the axes that they mention."""
         keep = xr.DataArray(entry.where is None or Formula(entry.where).holds(self.parameters))
@@ -132,6 +147,10 @@ class Scope:
         if names := sorted(named & {*self.arrays}):
             return self._with_arrays(names).narrow(entry)
         keep = (self.marks.variable != Mark.NOT_REQUESTED) & self.selected(entry).variable
+        if self.rounds and (tuned := {d for t in entry.tuned for d in self.parameter(t).dims}):
+            # Candidates compete on the same draws, or the luckier would beat the better.
+            shared = (keep | ~keep.any(self.parameter(self.rounds.over).dims)).all(list(tuned))
+            keep = keep & (shared | np.logical_not(self._is_added))
         if not keep.any():
             raise InputError(f"The study has no cell where {entry.conditions or 'it can run'}.")
         positions: dict[Any, Any] = {}
@@ -252,6 +271,7 @@ class Scope:
             asked = asked & on_grid(Formula(where).holds(self.parameters))
         elif where:
             asked = asked & (status != SKIPPED)
+        asked = asked & ~(on_grid(self._is_added) & (status == SKIPPED))
         accurate: Any = np.True_
         if "solver_error" in ds:
             tol: Any = self.parameters.get("tol")
@@ -276,12 +296,16 @@ def _is_sparse(ds: xr.Dataset) -> bool:
     return ds.nbytes > 1e8 and int(np.count_nonzero(status != SKIPPED)) < SPARSE_SHARE * status.size
 
 
+def _spelt_out(entry: Any) -> Any:
+    if isinstance(entry, dict) and "step" in entry:
+        return range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
+    return entry
+
+
 def _positions(axis: xr.DataArray, wanted: Any) -> Any:
     """Where the spec's labels are: numbers in rising order, and text in the spec's order."""
     labels = axis.values.tolist()
-    if isinstance(wanted, dict) and "step" in wanted:
-        wanted = range(wanted["from"], wanted["to"] + np.sign(wanted["step"]), wanted["step"])
-    elif not isinstance(wanted, list):
+    if not isinstance(wanted, list | range):
         wanted = labels if wanted is None else [wanted]
     position = {label: index for index, label in enumerate(labels)}
     kept = [label for label in wanted if label in position]

@@ -145,5 +145,7 @@ def _attrs(contents: Contents) -> dict[str, Any]:
         "name": stored["name"],
         "spec": _Spec(stored["spec"], grid=grid),
         "runs": _Runs(stored["runs"]),
+        **({"rounds": _Spec(stored["rounds"])} if "rounds" in stored else {}),
+        **({"command": stored["command"]} if stored.get("command") else {}),
         **({"damage": contents.store.damage} if contents.store.damage else {}),
     }

@@ -28,6 +28,7 @@ def cube_attrs(study: Study, cube: Location, runs: list[dict[str, Any]]) -> dict
         "spec": study.to_spec(),
         "runs": runs,
         "spec_directory": directories,
+        **study.attrs,
     }
 
 

@@ -45,6 +45,14 @@ def _labels(value: Any) -> Any:
     return labels
 
 
+def two_ends(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("should be the two ends of a range, such as [0.8 * d, 1.25 * d].")
+    if all(type(end) in (int, float) for end in value) and value[0] > value[1]:
+        raise ValueError("should have its smaller end first.")
+    return value
+
+
 def one_or_more(schema: dict[str, Any]) -> dict[str, Any]:
     return {"anyOf": [schema, {"type": "array", "items": schema}]}
 

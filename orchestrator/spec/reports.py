@@ -7,7 +7,7 @@ verdict, table row, curve, panel or figure.
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
@@ -21,13 +21,16 @@ from orchestrator.spec.report_values import (
     Expression,
     Finite,
     Key,
+    Labels,
     Name,
     Text,
     inequality_sides,
     is_misspelt,
+    two_ends,
 )
 
 MAX_ENTRIES = 100
+SETTLE, MAX_REPLICATES = 1000, 100_000
 SECONDS = "cell_seconds"
 
 
@@ -44,14 +47,16 @@ class Rate(Entry):
     """How far from it the slope may be."""
     side: Literal["both", "at_most", "at_least"] = "both"
     """at_most allows any steeper decay, and at_least any slower one."""
+    rival: Expression | None = None
+    """Another theory's exponent. The slope must also be nearer to `exponent` than to this."""
     precision: Annotated[Finite, Field(gt=0)] | None = None
     """Adds replicates until every interval's half-width is below this."""
-    max_replicates: Annotated[int, Field(ge=2, le=100_000)] = 1000
+    max_replicates: Annotated[int, Field(ge=2, le=MAX_REPLICATES)] = SETTLE
     """Where `precision` stops regardless."""
     pointwise: bool = False
     """With `best`, tunes each size separately."""
 
-    of_parameters = ("along", "exponent")
+    of_parameters = ("along", "exponent", "rival")
     of_outputs = ("rate",)
 
     @model_validator(mode="after")
@@ -60,8 +65,9 @@ class Rate(Entry):
             raise EntryError(("pointwise",), "needs `best`, the axis to tune.")
         if Formula(self.along).names & {*self.tuned}:
             raise EntryError(("best",), "is also `along`. Tune another axis, such as C.")
-        for name in Formula(self.exponent).names & {*self.tuned}:
-            raise EntryError(("exponent",), f"depends on {name}, which `best` tunes away.")
+        for key, formula in self.formulas(["exponent", "rival"]):
+            for name in formula.names & {*self.tuned}:
+                raise EntryError((key,), f"depends on {name}, which `best` tunes away.")
         return self
 
 
@@ -107,6 +113,73 @@ class Match(Entry):
         return self.match, self.to
 
 
+class Lower(Entry):
+    """The mean of `lower` at the labels `of` is below that at the labels `than`, at every point."""
+
+    lower: Expression
+    """An output, or a formula of outputs. `best` tunes each side separately."""
+    of: dict[Name, Labels]
+    """The labels that should be lower: {estimator: satl}."""
+    than: dict[Name, Labels] = Field(default_factory=dict)
+    """The labels to beat: {estimator: [target_only, otl]}. By default all the others."""
+    factor: Annotated[Finite, Field(gt=0)] = 1
+    """The first mean must be below this many times the second. 0.8 asks for a margin."""
+    along: Expression | None = None
+    """With `best`, one label serves this whole axis."""
+
+    of_parameters = ("along",)
+    of_outputs = ("lower",)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not self.of and not self.than:
+            raise EntryError(("of",), "should name a label, as in {estimator: satl}.")
+        if self.of == self.than:
+            raise EntryError(("than",), "is the same as `of`. Name the labels to beat.")
+        for name in self.of.keys() & self.than.keys() - {*self.tuned}:
+            if len(self.of[name]) > 1 < len(self.than[name]):
+                raise EntryError(("of", name), "and `than` both list several labels. Keep one.")
+        return self
+
+
+class Extremum(Entry):
+    along: Expression
+    """A parameter, or a formula such as n / d. `best` tunes each of its labels separately."""
+    between: Annotated[tuple[Expression, Expression], BeforeValidator(two_ends)]
+    """The range, ends included: two numbers, or formulas such as [0.8 * d, 1.25 * d]."""
+
+    of_parameters = ("along", "between")
+
+    @property
+    def output(self) -> str:
+        return str(getattr(self, self.of_outputs[0]))
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        for key, formula in self.formulas(self.of_parameters):
+            for name in formula.names & {*self.tuned}:
+                raise EntryError((key,), f"depends on {name}, which `best` tunes away.")
+        return self
+
+
+class Peak(Extremum):
+    """Along an axis, the largest mean of `peak` is at a label `between` two ends."""
+
+    peak: Expression
+    """An output, or a formula of outputs."""
+
+    of_outputs = ("peak",)
+
+
+class Trough(Extremum):
+    """Along an axis, the smallest mean of `trough` is at a label `between` two ends."""
+
+    trough: Expression
+    """An output, or a formula of outputs."""
+
+    of_outputs = ("trough",)
+
+
 class Comparison(Entry):
     """Paired differences and ratios between the labels of an axis and a baseline."""
 
@@ -131,16 +204,31 @@ class Comparison(Entry):
         return self
 
 
+Claim = Rate | Bound | Match | Lower | Peak | Trough
+
+
 def _expectation(given: Any) -> Any:
-    if isinstance(given, Rate | Bound | Match):
+    if isinstance(given, Claim):
         return given
-    kinds: dict[str, type[Entry]] = {"rate": Rate, "bound": Bound, "match": Match}
+    kinds = {kind.__name__.lower(): kind for kind in get_args(Claim)}
     if isinstance(given, dict) and len(named := kinds.keys() & given.keys()) == 1:
         return kinds[named.pop()].model_validate(given)
-    raise ValueError("needs either `rate: OUTPUT`, `bound: A <= B` or `match: OUTPUT`.")
+    raise ValueError(
+        "needs either `rate: OUTPUT`, `bound: A <= B`, `match: OUTPUT`, `lower: OUTPUT`, "
+        "`peak: OUTPUT` or `trough: OUTPUT`."
+    )
 
 
-Expectation = Annotated[Rate | Bound | Match, BeforeValidator(_expectation)]
+def _most(given: Any) -> Any:
+    if given is None or isinstance(given, bool):
+        return SETTLE if given else None
+    if not isinstance(given, int | float) or not 2 <= given <= MAX_REPLICATES:
+        raise ValueError(f"should be true, or a number of replicates from 2 to {MAX_REPLICATES:,}.")
+    return given
+
+
+Expectation = Annotated[Claim, BeforeValidator(_expectation)]
+SETTLE_SCHEMA = {"type": ["integer", "boolean"]}
 
 
 class ReportSpec(Keys):
@@ -149,7 +237,9 @@ class ReportSpec(Keys):
     labels: dict[Key, Text] = Field(default_factory=dict)
     """What figures and tables call a name, a formula or a text label: {n: $n_T$}."""
     expect: Annotated[tuple[Expectation, ...], Field(max_length=MAX_ENTRIES)] = ()
-    """Claims to judge: rates, bounds and matches."""
+    """Claims to judge: rates, bounds, matches, orders, peaks and troughs."""
+    settle: Annotated[int | None, BeforeValidator(_most), WithJsonSchema(SETTLE_SCHEMA)] = None
+    """Adds replicates where a claim is undecided, up to this many at a point. true is 1,000."""
     compare: Annotated[tuple[Comparison, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Paired comparisons."""
     figures: Annotated[tuple[Plot, ...], Field(max_length=MAX_ENTRIES)] = ()
@@ -244,6 +334,8 @@ def _faults(
             yield (key,), f"uses {name}, which is not an output. {suggest(name, outputs or ())}"
     chosen: list[tuple[tuple[str, ...], str, Sequence[Any]]]
     chosen = [(("select", name), name, labels) for name, labels in entry.select.items()]
+    for key in ("of", "than") if isinstance(entry, Lower) else ():
+        chosen += [((key, name), name, labels) for name, labels in getattr(entry, key).items()]
     if isinstance(entry, Comparison) and entry.baseline is not None:
         chosen.append((("baseline",), entry.across, [entry.baseline]))
     for path, name, labels in chosen:

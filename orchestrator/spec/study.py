@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from orchestrator.programs.program import Program
 from orchestrator.spec.expansion import MAX_CELLS, typed_derived, with_derived
 from orchestrator.spec.grid import Grid, Mask
 from orchestrator.spec.reports import ReportSpec
+from orchestrator.spec.rounds import Rounds
 
 LONG_AXIS = 1000
 
@@ -36,6 +37,9 @@ class Study:
     spread: Formula | None
     time_limit: float | None
     reports: ReportSpec
+    command: str = ""  # which submits it again, given --out; none for a dict
+    rounds: Rounds | None = None
+    reach: Any = None
 
     @property
     def slug(self) -> str:
@@ -57,18 +61,30 @@ class Study:
         among = grid.select(self.where) if among is None else among
         return typed_derived(grid, self.derive, self.program.signature, among)
 
-    def with_replicates(self, count: int) -> "Study":
-        """The study with further labels on its axis of replicates, to make `count` in all."""
-        name = str(self.reports.over)
-        labels = self.grid.axes[name]
-        zipped = any(name in group for group in self.zip)
-        if zipped or labels.dtype.kind != "i":
-            raise InputError(f"precision adds values of {name}, which must be whole and unzipped.")
-        if self.grid.size // len(labels) * count > MAX_CELLS:
-            raise InputError(f"precision wants over {MAX_CELLS:,} cells. Lower its maximum.")
-        labels = np.append(labels, labels.max() + 1 + np.arange(count - len(labels)))
-        grid = replace(self.grid, axes=self.grid.axes | {name: labels})
-        return replace(self, grid=self.derived_on(grid))
+    @property
+    def cells(self) -> Mask:
+        """Those that `where` keeps, less the added replicates that a point does not need."""
+        cells = self.grid.select(self.where)
+        if self.rounds is None:
+            return cells
+        return np.asarray(cells & (self.grid.values[self.rounds.over] <= self.reach))
+
+    def with_rounds(self, rounds: Rounds, reach: Any) -> "Study":
+        """The study with further replicates. `reach` is the last label of each point."""
+        own = self.grid.axes[rounds.over]
+        labels = np.append(own[own <= rounds.after], np.array(rounds.added, own.dtype))
+        if self.grid.size // len(own) * len(labels) > MAX_CELLS:
+            raise InputError(
+                f"With {len(labels):,} replicates the grid would span over {MAX_CELLS:,} cells. "
+                "Lower `settle` or `max_replicates`."
+            )
+        grid = replace(self.grid, axes=self.grid.axes | {rounds.over: labels})
+        return replace(self, grid=self.derived_on(grid), rounds=rounds, reach=reach)
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What a cube stores of it, beside the spec."""
+        return {"command": self.command} | ({"rounds": asdict(self.rounds)} if self.rounds else {})
 
     def check(self, hook: Callable[..., None], among: Mask) -> None:
         """Call the experiment's `check` on each set of arguments that it can tell apart."""
@@ -102,6 +118,9 @@ class Study:
     def to_spec(self) -> dict[str, Any]:
         """The spec with its defaults resolved and its ranges spelt out, as a cube stores it."""
         grid: dict[str, Any] = {name: _listed(labels) for name, labels in self.grid.axes.items()}
+        if rounds := self.rounds:
+            labels = self.grid.axes[rounds.over]
+            grid[rounds.over] = _listed(labels[labels <= rounds.after])
         grid |= {name: _listed(linked.values) for name, linked in self.grid.linked.items()}
         for name, value in self.grid.fixed.items():
             grid[name] = {"value": list(value)} if isinstance(value, tuple) else value

@@ -40,7 +40,7 @@ def merge(study: Study, stored: Grid, has_result: Mask) -> tuple[Grid, Mask]:
             zipped[name] = Linked(linked.dims, grown)
     requested = np.zeros([len(labels) for labels in axes.values()], bool)
     stored_order = [list(new.axes).index(name) for name in axes]
-    kept_cells = as_stored(study, Grid({}, axes, zipped, new.coded)).grid.select(study.where)
+    kept_cells = as_stored(study, Grid({}, axes, zipped, new.coded)).cells
     requested[np.ix_(*positions.values())] = kept_cells.transpose(stored_order)
     grid = study.derived_on(Grid(new.fixed, axes, zipped, new.coded), requested)
     kept = {name: _merge_linked(name, grid, stored, has_result, requested) for name in grid.linked}

@@ -1,6 +1,6 @@
 """What a submit will keep, recompute and add. Planning writes nothing."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,6 @@ class Resubmit:
     redo: str | None = None
     accept_code_change: bool = False
     reuse: Location | None = None
-
-    def for_next_round(self, study: Study) -> "Resubmit":
-        """The options for a further round of replicates, which must not redo this one's."""
-        over = str(study.reports.over)
-        redo = self.redo and f"({self.redo}) and {over} > {study.grid.axes[over].max()}"
-        return replace(self, redo=redo, retry_failed=False)
 
 
 @dataclass
@@ -62,7 +56,7 @@ class Plan:
 def make_plan(study: Study, store: Store | None, options: Resubmit) -> Plan:
     plan = None if store is None else _extension(study, store, options)
     if plan is None:
-        requested = study.grid.select(study.where)
+        requested = study.cells
         _redone(study.grid, options)  # a wrong formula is refused even for a new cube
         plan = Plan(study.grid, requested, _unstarted(requested))
     if options.reuse is not None:
