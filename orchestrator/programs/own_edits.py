@@ -5,6 +5,8 @@ An upgrade is no edit: a release that changes a built-in's numbers raises its re
 
 import ast
 import subprocess
+import zlib
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from orchestrator.programs import fingerprint
 from orchestrator.programs.importing import OUR_ROOT, is_library
 from orchestrator.version import VERSION
 
-_NUMERICAL = (
+NUMERICAL = (
     "solvers",
     "orchestrator/experiments",
     "orchestrator/parts",
@@ -30,10 +32,20 @@ def own_edits(root: Path = OUR_ROOT) -> dict[str, str]:
         edited = _edited_since_published(root)
     except (OSError, subprocess.SubprocessError):
         # With no history to compare with, only another version or folder marks an upgrade.
-        files = [f for part in _NUMERICAL for f in [root / part, *(root / part).rglob("*.py")]]
-        whole = {str(f.relative_to(root)): _syntax(_content(f)) for f in files if f.is_file()}
+        whole = {name: _syntax(_content(root / name)) for name in _files(NUMERICAL, root)}
         return {f"{_WHAT} (version {VERSION} in {root})": _digest(whole)}
     return {_WHAT: _digest(edited) if edited else ""}
+
+
+def own_source(parts: Iterable[str] = ("orchestrator", "solvers")) -> dict[str, int]:
+    """A checksum of each of this package's files, as they are on this machine's disk now."""
+    names = [name for name in _files(parts, OUR_ROOT) if "/ready/" not in name]  # a wheel's studies
+    return {name: zlib.crc32(_content(OUR_ROOT / name).replace(b"\r", b"")) for name in names}
+
+
+def _files(parts: Iterable[str], root: Path) -> list[str]:
+    files = [f for part in parts for f in [root / part, *(root / part).rglob("*.py")]]
+    return [str(file.relative_to(root)) for file in files if file.is_file()]
 
 
 def _edited_since_published(root: Path) -> dict[str, str]:
@@ -47,8 +59,8 @@ def _edited_since_published(root: Path) -> dict[str, str]:
 
     bases = (git("merge-base", "HEAD", to, check=False) for to in ("origin/HEAD", "@{upstream}"))
     base = next(filter(None, bases), b"HEAD").decode().strip()
-    names = git("diff", "--name-only", "--no-renames", "-z", base, "--", *_NUMERICAL)
-    names += git("ls-files", "--others", "--exclude-standard", "-z", "--", *_NUMERICAL)
+    names = git("diff", "--name-only", "--no-renames", "-z", base, "--", *NUMERICAL)
+    names += git("ls-files", "--others", "--exclude-standard", "-z", "--", *NUMERICAL)
     now = {n: _syntax(_content(root / n)) for n in names.decode().split("\0") if n.endswith(".py")}
     return {
         name: syntax

@@ -13,10 +13,11 @@ import psutil
 from distributed import Client
 
 from orchestrator.engine.progress import say
-from orchestrator.engine.provenance import PACKAGE, version_probe
+from orchestrator.engine.provenance import PACKAGE, source_probe, version_probe
 from orchestrator.engine.worker import entry_points, usage
 from orchestrator.engine.worker.messages import Job, Usage
 from orchestrator.errors import RunError
+from orchestrator.programs.own_edits import own_source
 
 SILENT_SECONDS = 30.0
 """Workers send heartbeats while cells run, so one that is silent for this long is cut off."""
@@ -33,6 +34,7 @@ class Worker:
     memory: float
     local: bool = False
     other_python: str | None = "unknown"  # None once it is known to have the driver's
+    other_files: list[str] = field(default_factory=list)  # of this package, unlike the driver's
     last_read: float = 0.0  # when it was asked what its cells have printed
     last_seen: float = 0.0  # its last heartbeat, by the scheduler's clock
     last_heard: float = 0.0  # when the driver learnt of that heartbeat, by the driver's clock
@@ -67,6 +69,7 @@ class WorkerPool:
         self._listing: Future[dict[str, Any]] | None = None
         self._asked, self._answered = 0.0, time.monotonic()
         self._driver_versions = version_probe()()
+        self._driver_source = own_source()
         self._said: set[str] = set()
         self._own_hosts = {a.address for nic in psutil.net_if_addrs().values() for a in nic}
 
@@ -164,7 +167,11 @@ class WorkerPool:
             if worker.other_python:
                 return {}
             [versions] = (await self._run([worker.address], version_probe())).values()
-            if versions[PACKAGE] == self._driver_versions[PACKAGE]:
+            if versions[PACKAGE] != self._driver_versions[PACKAGE]:
+                return dict(versions)
+            [source] = (await self._run([worker.address], source_probe())).values()
+            worker.other_files = sorted(dict(self._driver_source.items() - source.items()))
+            if not worker.other_files:
                 call = entry_points.pickled_call(
                     entry_points.install, self.job, worker.threads, worker.memory
                 )
@@ -202,12 +209,18 @@ class WorkerPool:
         if isinstance(error, OSError | KeyError):  # it left, or cannot be reached yet
             self.forget(worker)
             return
+        version, python = self._driver_versions[PACKAGE], self._driver_versions["python"]
+        remedy = f"Install version {version} under Python {python} on every worker."
         if error is not None:
             problem = f"cannot run {PACKAGE} ({type(error).__name__}: {error})"
         elif worker.other_python:
             problem = f"runs Python {worker.other_python}"
-        elif (theirs := arrival.result())[PACKAGE] != self._driver_versions[PACKAGE]:
+        elif (theirs := arrival.result())[PACKAGE] != version:
             problem = f"has {PACKAGE} {theirs[PACKAGE]}" if theirs[PACKAGE] else f"lacks {PACKAGE}"
+        elif files := worker.other_files:
+            more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+            problem = f"has {PACKAGE} {version}, but not the driver's code in {files[0]}{more}"
+            remedy = "Install the driver's own copy on every worker, and restart them."
         else:
             self.ready[worker.address] = worker
             for name, ours in self._driver_versions.items():
@@ -215,10 +228,7 @@ class WorkerPool:
                     found = f"{name} {theirs[name]}" if theirs[name] else f"no {name}"
                     self._say_once(f"Mismatch: a worker has {found}, and the driver has {ours}.")
             return
-        message = (
-            f"Worker {worker.address} {problem}. Install version {self._driver_versions[PACKAGE]} "
-            f"under Python {self._driver_versions['python']} on every worker."
-        )
+        message = f"Worker {worker.address} {problem}. {remedy}"
         if worker in self._initial or not self.ready:
             raise RunError(message)
         self._say_once(f"{message} The run goes on without it.")

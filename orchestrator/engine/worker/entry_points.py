@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.engine.worker.messages import START_TRIES, Batch, Crashed, Job, Outcome
 from orchestrator.engine.worker.printing import Printed
 from orchestrator.engine.worker.sandbox import Sandbox
+from orchestrator.programs.own_edits import own_source
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class _Installed:
 
 
 _installed: dict[str, _Installed] = {}
+# A worker keeps these modules as it first imported them. Its cells import the rest afresh.
+_IMPORTED = own_source(["orchestrator/engine/worker", "orchestrator/programs"])
+
+
+def source_in_use() -> dict[str, int]:
+    return own_source() | _IMPORTED
 
 
 def install(job: Job, threads: int, memory_limit: float | None) -> None:
