@@ -6,6 +6,7 @@ import pytest
 
 import orchestrator
 from orchestrator.spec.reading import read_study
+from tests.reporting.typesetting import typeset_tables
 
 ROOT = Path(__file__).parents[1]
 PAPERS = sorted((ROOT / "studies" / "papers").glob("*.yaml"))
@@ -40,6 +41,7 @@ def test_a_papers_study_runs(lab, spec):
     assert set(ds["status"].values.ravel()) <= {1, 3}, set(ds["cell_error"].values.ravel())
     assert not (ds["solver_error"] > 100 * ds["tol"]).any()
     report = orchestrator.report(ds)
+    typeset_tables(report, Path())
     assert len(report.figures) >= len(study.reports.figures) > 0
     judged = {each.claim for each in report.verdicts if each.verdict != "not_applicable"}
     assert len(judged) == len(study.reports.expect) > 0

@@ -6,6 +6,7 @@ import pytest
 
 import orchestrator
 from orchestrator.spec.reading import read_study
+from tests.reporting.typesetting import typeset_tables
 
 STUDIES = sorted((Path(__file__).parents[1] / "studies").glob("*.yaml"))
 # Each study's replicates and labels. Any other axis keeps its first few labels.
@@ -60,6 +61,7 @@ def test_a_ready_study_runs_and_reaches_its_verdicts(lab, spec):
     if "solver_error" in ds:
         assert not (ds["solver_error"] > 100 * ds["tol"]).any()
     report = orchestrator.report(ds)
+    typeset_tables(report, Path())
     assert len(report.figures) >= len(study.reports.figures) > 0
     assert len({verdict.claim for verdict in report.verdicts}) == len(study.reports.expect)
     for verdict in report.verdicts:

@@ -22,7 +22,9 @@ from orchestrator.reporting.page.overview import read_overview
 from orchestrator.reporting.tables import results
 from orchestrator.reporting.tables.pivots import pivot_name, pivot_table
 from orchestrator.reporting.tables.table import Table
-from orchestrator.spec.reports import Bound, Match, Rate, ReportSpec
+from orchestrator.reporting.text.pieces import plain
+from orchestrator.reporting.wording import Wording
+from orchestrator.spec.reports import Bound, Claim, Match, Rate, ReportSpec
 
 __all__ = ["Report", "build_report"]
 
@@ -42,7 +44,8 @@ def build_report(
             {k: stored[k] for k in ReportSpec.model_fields if k in stored}
         )
     rc, scope = read_style(style), Scope.of(ds, spec.over)
-    labeller = Labeller(spec.labels)
+    labeller = Labeller.of(spec.labels, scope)
+    wording = Wording(labeller)
     omissions: dict[str, list[str]] = {"figures": [], "tables": []}
 
     @contextmanager
@@ -71,13 +74,13 @@ def build_report(
     asked = len(tables)
     judgements = [judge(scope, entry) for entry in spec.expect]
     for entry, judgement in zip(spec.expect, judgements, strict=True):
-        tables += _expectation_tables(entry, judgement)
+        tables += _expectation_tables(entry, judgement, f"{plain(wording.claim(entry))}.")
     if scope.outputs and scope.done.any():
         with explaining("table", "means"):
             tables.append(results.means_table(scope))
-    tables = [replace(table, _labels=spec.labels) for table in tables]
     failed = failed_cells(scope)
     tables += [failure_table(failed)] if len(failed) else []
+    tables = [replace(table, _labeller=labeller) for table in tables]
 
     return Report(
         [verdict for judgement in judgements for verdict in judgement.verdicts],
@@ -87,18 +90,20 @@ def build_report(
         omissions,
         pivots,
         asked,
-        [len(judgement.verdicts) for judgement in judgements],
+        list(zip(spec.expect, (len(each.verdicts) for each in judgements), strict=True)),
+        wording,
     )
 
 
-def _expectation_tables(entry: Rate | Bound | Match, judgement: Judgement) -> list[Table]:
+def _expectation_tables(entry: Claim, judgement: Judgement, caption: str) -> list[Table]:
     if not judgement.fields:
         return []
     if isinstance(entry, Bound):
-        return [results.bound_table(entry.name or f"bound {entry.bound}", judgement)]
+        return [results.bound_table(entry.name or f"bound {entry.bound}", caption, judgement)]
     if isinstance(entry, Match):
         name = entry.name or f"match {entry.match} to {entry.to}"
-        return [results.match_table(name, judgement)]
+        return [results.match_table(name, caption, judgement)]
+    assert isinstance(entry, Rate)
     name = entry.name or f"rate of {entry.rate}"
     local = results.local_slope_table(f"{name}, local slopes", judgement)
-    return [results.rate_table(name, judgement), *([local] if len(local.data) else [])]
+    return [results.rate_table(name, caption, judgement), *([local] if len(local.data) else [])]

@@ -15,6 +15,8 @@ from orchestrator.reporting.figures.figure import Figure
 from orchestrator.reporting.folder import write_folder
 from orchestrator.reporting.page.overview import Overview
 from orchestrator.reporting.tables.table import Table, to_csv
+from orchestrator.reporting.wording import Wording
+from orchestrator.spec.reports import Claim
 
 MAX_LINES = 12
 # An expectation that applies nowhere is likely a mistake, so it goes ahead of the supported ones.
@@ -42,7 +44,8 @@ class Report:
     _omissions: dict[str, list[str]]
     _pivots: int  # the study's `tables`, which come first
     _asked_tables: int  # those, and then its comparisons
-    _verdict_counts: list[int]
+    _expectations: list[tuple[Claim, int]]  # each with its number of verdicts
+    _wording: Wording
 
     @property
     def contradicted(self) -> bool:
@@ -57,7 +60,7 @@ class Report:
             if more := max(0, len(table.data) - MAX_LINES):
                 rows.append(f"and {more:,} more in the report")
             lines += ["", table.caption, *(f"  {line}" for line in [*rows, *table.notes])]
-        for claim in self._claims():
+        for _, claim in self._claims():
             verdicts = _worst_first(claim) if len(claim) > MAX_LINES else claim
             lines += ["", verdicts[0].claim]
             for verdict in verdicts[:MAX_LINES]:
@@ -114,13 +117,14 @@ class Report:
         """The page carries the `files` that it offers for download."""
         from orchestrator.reporting.page.rendering import render_page
 
-        claims = [_worst_first(verdicts) for verdicts in self._claims()]
-        claims.sort(key=lambda verdicts: URGENCY.index(verdicts[0].verdict))
+        claims = [(entry, _worst_first(verdicts)) for entry, verdicts in self._claims()]
+        claims.sort(key=lambda claim: URGENCY.index(claim[1][0].verdict))
         return render_page(
             template,
             overview=self._overview,
             tally=self._summary(),
-            claims=[(verdicts, _tally(verdicts)) for verdicts in claims],
+            claims=[(entry, verdicts, _tally(verdicts)) for entry, verdicts in claims],
+            wording=self._wording,
             figures=self.figures,
             tables=self.tables,
             open_tables=self._asked_tables,
@@ -128,10 +132,10 @@ class Report:
             files=files,
         )
 
-    def _claims(self) -> list[list[Verdict]]:
-        """Each expectation's verdicts."""
+    def _claims(self) -> list[tuple[Claim, list[Verdict]]]:
+        """Each expectation with its verdicts."""
         verdicts = iter(self.verdicts)
-        return [list(islice(verdicts, count)) for count in self._verdict_counts if count]
+        return [(entry, list(islice(verdicts, n))) for entry, n in self._expectations if n]
 
     def _summary(self) -> str:
         if not self.verdicts:

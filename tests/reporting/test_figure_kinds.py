@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from orchestrator.errors import EntryError
 from orchestrator.reporting.assembly import build_report
-from orchestrator.reporting.labels import is_mathtext
-from orchestrator.reporting.mathematics import plain, typeset
+from orchestrator.reporting.labels import is_mathtext, unmarked
+from orchestrator.reporting.text.formulas import typeset
 from orchestrator.spec.reports import ReportSpec
 from tests.analysis.cubes import SIZES, make_cube, power_law, spoil
 
@@ -259,17 +259,17 @@ def test_captions_use_labels_as_plain_text():
     ("formula", "shown"),
     [
         ("log(n) / log(d)", "log(n)/log(d)"),
-        ("n ** (-2 * alpha / (2 * alpha + d))", "n^(-2 α/(2 α + d))"),
-        ("a - (b - c)", "a - (b - c)"),
+        ("n ** (-2 * alpha / (2 * alpha + d))", "n^(−2 α/(2 α + d))"),
+        ("a - (b - c)", "a − (b − c)"),
         ("a / (b * c)", "a/(b c)"),
-        ("(-a) ** 2", "(-a)²"),
+        ("(-a) ** 2", "(−a)²"),
         ("(a ** b) ** c", "(a^b)^c"),
-        ("a * -2", "a (-2)"),
+        ("a * -2", "a (−2)"),
         ("n * 2", "n · 2"),
     ],
 )
 def test_a_typeset_formula_keeps_its_brackets(formula, shown):
-    assert is_mathtext(typeset(formula)) and plain(typeset(formula)) == shown
+    assert is_mathtext(typeset(formula)) and unmarked(typeset(formula)) == shown
 
 
 @pytest.mark.parametrize(

@@ -12,4 +12,4 @@ from orchestrator.reporting.labels import Labeller
     ],
 )
 def test_an_axis_of_powers_of_ten_has_one_notation(axis, expected):
-    assert [Labeller({}).label(label, axis) for label in axis] == expected
+    assert [Labeller({}).label("lam", label, axis) for label in axis] == expected

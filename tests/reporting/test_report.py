@@ -3,7 +3,6 @@ import csv
 import io
 import json
 import math
-import re
 from html.parser import HTMLParser
 
 import pytest
@@ -17,6 +16,7 @@ from orchestrator.errors import InputError
 from orchestrator.reporting.assembly import build_report
 from orchestrator.reporting.tables.precision import Precision
 from tests.analysis.cubes import RATE, SIZES, make_cube, power_law, spoil
+from tests.reporting.typesetting import typeset
 
 ENTRIES = {
     "expect": [RATE, {"bound": "risk <= limit"}],
@@ -62,7 +62,7 @@ def test_a_comparison_table_has_the_public_functions_numbers():
     expected = compare(ds["risk"], "alpha", 3, best="C")
     for name in ("difference", "se", "ratio_low"):
         assert table.data[name].tolist() == pytest.approx(expected[name].values.ravel())
-    assert list(table.rounded())[:4] == ["n", "alpha", "best C", "mean"]
+    assert list(table.rounded())[:4] == ["n", "α", "best C", "mean"]
     assert table.rounded()["finding"].tolist() == ["higher", "baseline"] * 6
 
 
@@ -153,12 +153,12 @@ def test_a_users_text_stays_text_everywhere(tmp_path):
     for path in tmp_path.glob("*/*.csv"):
         kinds = {row["kind"] for row in csv.DictReader(io.StringIO(path.read_text("utf-8")))}
         assert kinds == {"'=1+1", *nasty} - {"=1+1"}
-    latex = (tmp_path / "tables" / "pairs.tex").read_text(encoding="ascii")
+    latex = (tmp_path / "tables" / "pairs.tex").read_text(encoding="utf-8")
+    assert "alert(1)" in typeset([latex], tmp_path)
     assert (
         r"100\% a\_b \& \textbackslash{}input\{x\}" in latex
         and r"\$x\_1\textasciicircum{}" in latex
     )
-    assert not re.search(r"(?<!\\)[%_^<>]", latex.replace("$n_T$", "", 1))
 
 
 def test_writing_again_removes_our_stale_files_and_nobody_elses(tmp_path):

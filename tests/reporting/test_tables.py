@@ -25,7 +25,7 @@ def numbers(shown):
 def test_means_are_pivoted_and_no_axis_is_averaged():
     ds = power_law()
     shown = table(ds, rows="n", columns="C").rounded()
-    assert list(shown) == ["alpha", "n", "C = 1", "C = 2", "C = 3", "C = 4"]
+    assert list(shown) == ["α", "n", "C = 1", "C = 2", "C = 3", "C = 4"]
     means = ds["risk"].mean("seed").transpose("alpha", "n", "C").values.reshape(12, 4)
     assert numbers(shown)[:, 2:] == pytest.approx(means, rel=0.01)
     assert numbers(shown)[:, :2].tolist() == [[alpha, n] for alpha in (2, 3) for n in SIZES]
@@ -60,8 +60,8 @@ def test_gaps_are_marked_and_cells_never_asked_for_are_blank():
     ds = spoil(power_law(), 2, n=100, alpha=2, seed=0)
     made = table(ds, rows="n", columns="alpha", select={"C": 2}, where="n < 100 * alpha")
     shown = made.rounded()
-    assert [cell[-1:] == "†" for cell in shown["alpha = 2"]] == [True, False]
-    assert shown["n"].tolist() == ["100", "200"] and shown["alpha = 2"][1] == ""
+    assert [cell[-1:] == "†" for cell in shown["α = 2"]] == [True, False]
+    assert shown["n"].tolist() == ["100", "200"] and shown["α = 2"][1] == ""
     assert "29 to 30 replicates" in made.caption and "1 failed" in made.notes[0]
 
 
@@ -78,8 +78,8 @@ def test_labels_reach_every_table_and_only_their_mathematics_is_latex():
     assert list(made.tables["it"].rounded()) == ["n_T", "α-ridge & co", labels["b"], "flow, λ²"]
     assert list(made.tables["means"].rounded()) == ["n_T", "kind", "excess risk"]
     latex = made.tables["it"].latex()
-    assert r"$n_T$ & $\alpha$-ridge \& co & \$\textbackslash{}input" in latex
-    assert r"flow, $\lambda^2$ \\" in latex and r"{\times}10^{-13}$" in latex
+    assert r"$n_{T}$ & $\alpha$-ridge \& co " in latex and r"\$\textbackslash{}input" in latex
+    assert r"flow, $\lambda^{2}$ \\" in latex and r"{\times}10^{-13}$" in latex
     assert made.tables["it"].caption.startswith("Means of excess risk, over 3 replicates")
 
 
@@ -95,3 +95,35 @@ def test_rounding_never_hides_a_value_or_its_error():
                 error, rel=0.5, abs=0
             )
             assert float(bare.number(value)) == pytest.approx(value, rel=0.005, abs=0)
+
+
+def weighted(labels, **spec):
+    grid = {"weights": ["1", "ratio"], "lam": [1e-5, 1e-4, 1.0], "k": [1, 2], "seed": [0]}
+    ds = make_cube(grid, lambda k, **_: {"risk": k}, labels=labels, **spec)
+    return report(ds, rows="lam", columns="weights")
+
+
+def test_a_label_renames_only_what_it_was_meant_for():
+    compare = [{"output": "risk", "across": "weights"}]
+    made = weighted({"1": "unweighted", "ratio": "weighted"}, compare=compare)
+    shown = made.tables["it"].rounded()
+    assert list(shown) == ["k", "λ", "unweighted", "weighted"]
+    assert shown.iloc[2].tolist() == ["1", "1e+00", "1", "1"]
+    compared = made.tables["risk_across_weights"].rounded()
+    assert set(compared["weights"]) == {"unweighted", "weighted"}
+    assert set(compared["ratio"]) == {"", "1"} and set(compared["replicates"]) == {"1"}
+    assert made.tables["it"].latex().count("unweighted") == 1
+
+
+def test_one_label_of_one_parameter_can_be_renamed():
+    shown = weighted({"k = 1": "single", "lam = 1e-4": "default"}).tables["it"].rounded()
+    assert set(shown["k"]) == {"single", "2"} and list(shown)[2:] == ["1", "ratio"]
+    assert shown["λ"][:3].tolist() == ["1e-05", "default", "1e+00"]
+
+
+def test_a_column_of_labels_has_one_notation():
+    rows = weighted({}).tables["it"].latex().splitlines()
+    assert r"$k$ & $\lambda$ & 1 & ratio \\" in rows
+    assert [row.split(" & ")[1] for row in rows if row.startswith("1 &")] == [
+        f"$10^{{{power}}}$" for power in (-5, -4, 0)
+    ]

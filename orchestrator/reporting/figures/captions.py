@@ -12,6 +12,7 @@ from orchestrator.reporting.figures.charts import Chart
 from orchestrator.reporting.figures.placement import Placement
 from orchestrator.reporting.figures.series import Series
 from orchestrator.reporting.labels import Labeller
+from orchestrator.reporting.text.pieces import own_words, plain
 from orchestrator.spec.plots import Plot
 
 BANDS = {
@@ -33,7 +34,7 @@ def caption(
     roles, words = placement.roles, labeller.words
     settings = ", ".join(filter(None, [labeller.describe(at), plot.where]))
     subject = _subject(plot, placement, labeller)
-    sentences = [plot.caption, f"{subject}{settings and f' ({settings})'}."]
+    sentences = [plain(own_words(plot.caption or "")), f"{subject}{settings and f' ({settings})'}."]
     exact = [t for t in series.theories if t.exact and plot.kind == "curves"]
     if "replicates" in data and not roles.exact:
         barred = bool(exact) or not is_numeric(series.curves[plot.y[0]]["x"])

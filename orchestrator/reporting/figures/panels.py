@@ -61,9 +61,10 @@ class ChartBuilder:
             name = self.placement.names["hue"]
             labels = [self._value(name, {**page, **hue}) for hue in self._hues]
             numbers = labels if is_numeric(np.array(labels)) else None
-            hues = Hues(labeller.name(name), [*map(labeller.label, labels)], numbers)
+            hues = Hues(labeller.name(name), [labeller.label(name, x) for x in labels], numbers)
         xlabel = labeller.name(plot.x) if plot.xlabel is None else mathtext_or_literal(plot.xlabel)
-        return Chart(plot, title, xlabel, [*map(labeller.label, self._categories)], rows, hues)
+        categories = [labeller.label(plot.x, label) for label in self._categories]
+        return Chart(plot, title, xlabel, categories, rows, hues)
 
     @cached_property
     def _ys(self) -> list[str]:
@@ -111,8 +112,9 @@ class ChartBuilder:
     def _setting(self, name: str, position: Position) -> str:
         """`name = label`, or a text label alone if none on its axis is as vague as "none"."""
         label, labels = self._value(name, position), self.scope.parameter(name).values.ravel()
-        if isinstance(label, str) and not (VAGUE & set(labels)) - self.labeller.labels.keys():
-            return self.labeller.label(label)
+        vague = any(self.labeller.renaming(name, each) is None for each in VAGUE & set(labels))
+        if isinstance(label, str) and not vague:
+            return self.labeller.label(name, label)
         return self.labeller.setting(name, label, labels)
 
     def _panel(self, position: Position) -> Panel:
@@ -231,7 +233,7 @@ class ChartBuilder:
             found[float(here[0])] = LineStyle("mark", curve.style.colour, curve.style.ramp)
         if len(found) > 1 and self.plot.kind == "heatmap":
             raise InputError(f"Its mark {text} changes from row to row, so it has no one place.")
-        named = text in self.labeller.labels or Formula(text).names
+        named = text in self.labeller.names or Formula(text).names
         label = self.labeller.name(text) if named else ""
         return [
             VerticalMark(x, label, style if len(found) > 1 else LineStyle("mark"))

@@ -40,7 +40,7 @@ def add_theories(
                 line = read_curve(column, theory.fields, curve.at, style, plot, categories)
                 line = with_path(line, theory.text, series.formulas.get(theory.text, {}), plot)
                 pairs += [(curve, line)] * (line.is_drawn or theory.exact)
-        labelled = theory.text in labeller.labels and (len(theories) == 1 or not theory.exact)
+        labelled = theory.text in labeller.names and (len(theories) == 1 or not theory.exact)
         name = labeller.name(theory.text) if labelled or not alone else "theory"
         if plot.kind == "scatter":
             name = "equality" if theory.text == plot.x else labeller.name(theory.text)

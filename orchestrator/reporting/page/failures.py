@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from orchestrator.analysis.caveats import format_label
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.cube.summary import cause_of
 from orchestrator.locations import locate
-from orchestrator.reporting.tables.table import Columns, Table
+from orchestrator.reporting.tables.table import Columns, Name, Table, Verbatim, label_in
 from orchestrator.spec.grid import assignments
 
 ERROR = "cell_error"
@@ -42,8 +41,6 @@ def failure_groups(failed: pd.DataFrame, ds: xr.Dataset) -> list[dict[str, Any]]
 
 
 def failure_table(failed: pd.DataFrame) -> Table:
-    def column(name: str) -> Any:
-        return lambda row: format_label(row[name])
-
-    columns: Columns = {name: column(name) for name in failed}
+    columns: Columns = {Name(name): label_in(name) for name in failed if name != ERROR}
+    columns["error"] = lambda row: Verbatim(row[ERROR])
     return Table("failures", "Every cell that failed, with its own error.", failed, columns)

@@ -3,19 +3,18 @@
 import base64
 import gzip
 import math
-import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
-from orchestrator.analysis.caveats import describe
 from orchestrator.analysis.rate_verdicts import allowed_slopes
 from orchestrator.analysis.verdicts import Verdict
 from orchestrator.errors import counted
-from orchestrator.reporting.tables.table import is_numbers
+from orchestrator.reporting.text.pieces import Text, spans
 
 SPARKLINE_HEIGHT = 56
 MAX_PLAIN_BYTES = 1_000_000
@@ -38,14 +37,17 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "base64": lambda content: base64.b64encode(content).decode(),
         "counted": counted,
-        "describe": describe,
         "download": _download,
         "duration": _duration,
-        "is_numbers": is_numbers,
-        "minus": lambda text: re.sub(r"(?<= )-(?=\d)", "−", text),
+        "html": _html,
         "sparkline": _sparkline,
     }
     return environment
+
+
+def _html(text: Text) -> Markup:
+    tagged = Markup("<{0}>{1}</{0}>")
+    return Markup().join(tagged.format(tag, words) if tag else words for tag, words in spans(text))
 
 
 def _download(content: bytes, name: str) -> Mapping[str, str]:

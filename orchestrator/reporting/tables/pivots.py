@@ -18,7 +18,17 @@ from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.errors import InputError, counted
 from orchestrator.reporting.labels import Labeller
 from orchestrator.reporting.tables.precision import Precision
-from orchestrator.reporting.tables.table import Columns, Heading, Row, Table
+from orchestrator.reporting.tables.table import (
+    Columns,
+    Entry,
+    Label,
+    Name,
+    Piece,
+    Row,
+    Table,
+    label_in,
+)
+from orchestrator.reporting.text.pieces import own_words, plain
 from orchestrator.spec.plots import Pivot
 
 MAX_ROWS, MAX_COLUMNS = 10_000, 50
@@ -68,14 +78,14 @@ def pivot_table(scope: Scope, entry: Pivot, labeller: Labeller) -> Table:
     results, notes = _results(scope, entry, roles)
     asked = laid_out(results[entry.output[0]]["asked"])
     data = {name: labels(name, 0) for name in rows}
-    shown: Columns = {name: _label(name) for name in rows}
+    shown: Columns = {Name(name): label_in(name) for name in rows}
     for output, fields in results.items():
         numbers = {key: laid_out(field) for key, field in fields.items() if key != "asked"}
         for column in np.flatnonzero(asked.any(0)):
             at = {name: labels(name, 1)[[column]].tolist()[0] for name in columns}
             stem = " ".join([output, *(f"{k}={format_label(v)}" for k, v in at.items())])
             data |= {f"{stem} {key}": values[:, column] for key, values in numbers.items()}
-            heading = _heading(output if len(results) > 1 or not at else None, at)
+            heading = _heading(output if len(results) > 1 or not at else None, at, labeller)
             shown[heading] = _cell(entry, stem, {k: v[:, column] for k, v in numbers.items()})
     frame = pd.DataFrame(data)[asked.any(1)].reset_index(drop=True)
     fixed = caveats.labels_at(scope.marks, {dim: 0 for dim in free if sizes[dim] == 1})
@@ -116,16 +126,13 @@ def _results(scope: Scope, entry: Pivot, roles: Roles) -> tuple[dict[str, Fields
     return results, notes
 
 
-def _heading(output: str | None, at: dict[str, Any]) -> Heading:
-    pieces = [] if output is None else [output]
+def _heading(output: str | None, at: dict[str, Any], labeller: Labeller) -> Entry:
+    pieces: list[Piece] = [] if output is None else [Name(output)]
     for name, label in at.items():
-        setting = [label] if isinstance(label, str) else [name, " = ", format_label(label)]
-        pieces += [", "] * bool(pieces) + setting
+        pieces += [", "] * bool(pieces)
+        pieces += [] if isinstance(labeller.value(name, label), str) else [Name(name), " = "]
+        pieces.append(Label(name, label))
     return tuple(pieces)
-
-
-def _label(name: str) -> Callable[[Row], str]:
-    return lambda row: format_label(row[name])
 
 
 def _cell(entry: Pivot, stem: str, numbers: dict[str, Any]) -> Callable[[Row], str]:
@@ -158,7 +165,7 @@ def _caption(
         subject += f", over {f'{least:,} to ' * (least < most)}{counted(most, 'replicate')}"
         errors = {"se": ", ± one standard error", "interval": ", with 95% intervals", "none": ""}
         subject += errors[entry.error] * (most > 1)
-    sentences = [entry.caption, f"{subject}."]
+    sentences = [plain(own_words(entry.caption or "")), f"{subject}."]
     if roles.best:
         unit = f"Each {words(str(entry.along))}" if entry.pointwise else "Each"
         best, first = words(roles.best), words(entry.output[0])

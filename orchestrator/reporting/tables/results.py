@@ -17,13 +17,13 @@ from orchestrator.analysis.verdicts import Judgement
 from orchestrator.errors import InputError
 from orchestrator.reporting.labels import Labeller
 from orchestrator.reporting.tables.precision import Precision
-from orchestrator.reporting.tables.table import Columns, Row, Table
+from orchestrator.reporting.tables.table import Columns, Entry, Name, Row, Table, label_in
 from orchestrator.spec.reports import Comparison
 
 MAX_MEANS = 100_000
 
 
-def rate_table(name: str, judgement: Judgement) -> Table:
+def rate_table(name: str, caption: str, judgement: Judgement) -> Table:
     fields = {n: f for n, f in judgement.fields.items() if WINDOW not in f.dims and n != "problem"}
     data, columns = _frame(fields, fields["verdict"] != "")
     columns |= _slope_columns(data)
@@ -32,7 +32,7 @@ def rate_table(name: str, judgement: Judgement) -> Table:
         "first half": lambda row: Precision(2).number(row["first_half"]),
         "second half": lambda row: Precision(2).number(row["second_half"]),
     }
-    return _expectation_table(name, judgement, data, columns)
+    return _expectation_table(name, caption, data, columns)
 
 
 def local_slope_table(name: str, judgement: Judgement) -> Table:
@@ -42,12 +42,12 @@ def local_slope_table(name: str, judgement: Judgement) -> Table:
     columns |= {
         "sizes": lambda row: f"{row['from']:.6g} to {row['to']:.6g}",
         **_slope_columns(data),
-        "replicates": _label("replicates"),
+        "replicates": _replicates,
     }
     return Table(name, "Slopes over runs of neighbouring sizes.", data, columns)
 
 
-def bound_table(name: str, judgement: Judgement) -> Table:
+def bound_table(name: str, caption: str, judgement: Judgement) -> Table:
     data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
     columns |= {
         "smaller side": _number(data, "smaller"),
@@ -55,10 +55,10 @@ def bound_table(name: str, judgement: Judgement) -> Table:
         "difference ± s.e.": _with_error(data, "difference", "se"),
         "ratio": _number(data, "ratio"),
     }
-    return _expectation_table(name, judgement, data, columns)
+    return _expectation_table(name, caption, data, columns)
 
 
-def match_table(name: str, judgement: Judgement) -> Table:
+def match_table(name: str, caption: str, judgement: Judgement) -> Table:
     data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
     columns |= {
         "mean": _number(data, "mean"),
@@ -66,7 +66,7 @@ def match_table(name: str, judgement: Judgement) -> Table:
         "difference ± s.e.": _with_error(data, "difference", "se"),
         "ratio": _number(data, "ratio"),
     }
-    return _expectation_table(name, judgement, data, columns)
+    return _expectation_table(name, caption, data, columns)
 
 
 def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Table:
@@ -98,7 +98,7 @@ def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Tab
         "95% interval of ratio": against(
             lambda row: ratios.interval(row["ratio_low"], row["ratio_high"])
         ),
-        "replicates": _label("replicates"),
+        "replicates": _replicates,
         "finding": _finding,
     }
     baseline = labeller.describe({entry.across: labels.values.tolist()[position]})
@@ -122,7 +122,7 @@ def means_table(scope: Scope) -> Table:
     if asked.sum() > MAX_MEANS:
         raise InputError(f"It would have over {MAX_MEANS:,} rows. Use `orchestrator export`.")
     counts = caveats.flag_counts(marks, [over])
-    keys, _ = _frame(counts, asked)
+    keys, columns = _frame(counts, asked)
     fields = {}
     for name in scope.outputs:
         values = scope.values(name).transpose(*marks.dims).values.reshape(*asked.shape, -1)
@@ -132,26 +132,26 @@ def means_table(scope: Scope) -> Table:
         for suffix, result in zip(("mean", "replicates", "se"), results, strict=True):
             fields[f"{name}_{suffix}"] = result
     labels = keys.drop(columns=list(counts)).rename(columns={name: f"{name}_" for name in fields})
-    columns: Columns = {name: _label(name) for name in labels}
+    columns |= {Name(name): label_in(f"{name}_", name) for name in fields if name in keys}
     data = pd.concat([labels, pd.DataFrame(fields), keys[list(counts)]], axis=1)
 
     def cell(name: str) -> Callable[[Row], str]:
         mean = _with_error(data, f"{name}_mean", f"{name}_se")
         return lambda row: mean(row) and f"{mean(row)} ({row[f'{name}_replicates']:.0f})"
 
-    columns |= {name: cell(name) for name in scope.outputs}
+    columns |= {Name(name): cell(name) for name in scope.outputs}
     caption = "Every output: mean ± standard error (replicates)."
     shown = marks.values[asked.values]
     notes = caveats.cell_notes(shown, shown, None)
     return Table("means", caption, data, columns, tuple(notes))
 
 
-def _expectation_table(name: str, judged: Judgement, data: pd.DataFrame, columns: Columns) -> Table:
+def _expectation_table(name: str, caption: str, data: pd.DataFrame, columns: Columns) -> Table:
     columns |= {
-        "replicates": _label("replicates"),
+        "replicates": _replicates,
         "verdict": lambda row: str(row["verdict"]).replace("_", " "),
     }
-    return Table(name, f"{judged.verdicts[0].claim}.", data, columns)
+    return Table(name, caption, data, columns)
 
 
 def _frame(fields: Fields, keep: xr.DataArray) -> tuple[pd.DataFrame, Columns]:
@@ -161,16 +161,17 @@ def _frame(fields: Fields, keep: xr.DataArray) -> tuple[pd.DataFrame, Columns]:
         return broadcast(variable, keep.sizes)[keep.values]
 
     names = [name for name in dict.fromkeys([*keep.dims, *keep.coords]) if name != WINDOW]
-    keys = {f"{n}_" if n in fields else str(n): column(keep[n].variable) for n in names}
+    stored = {str(name): f"{name}_" if name in fields else str(name) for name in names}
+    keys = {key: column(keep[name].variable) for name, key in stored.items()}
     data = pd.DataFrame(keys | {name: column(field.variable) for name, field in fields.items()})
-    columns: Columns = {name: _label(name) for name in keys}
+    columns: Columns = {Name(name): label_in(key, name) for name, key in stored.items()}
     for best in [name for name in fields if name.startswith("best_") and "at_edge" in fields][:1]:
-        columns["best ", best.removeprefix("best_")] = _best(best)
+        columns["best ", Name(best.removeprefix("best_"))] = _best(best)
     return data, columns
 
 
-def _label(name: str) -> Callable[[Row], str]:
-    return lambda row: "" if pd.isna(row[name]) else format_label(row[name])
+def _replicates(row: Row) -> str:
+    return "" if pd.isna(row["replicates"]) else format_label(row["replicates"])
 
 
 def _number(data: pd.DataFrame, name: str) -> Callable[[Row], str]:
@@ -191,8 +192,9 @@ def _slope_columns(data: pd.DataFrame) -> Columns:
     }
 
 
-def _best(name: str) -> Callable[[Row], str]:
-    return lambda row: _label(name)(row) + " (edge)" * bool(row["at_edge"])
+def _best(column: str) -> Callable[[Row], Entry]:
+    label = label_in(column, column.removeprefix("best_"))
+    return lambda row: (label(row), " (edge)" * bool(row["at_edge"]))
 
 
 def _finding(row: Row) -> str:

@@ -1,29 +1,61 @@
 """A table, and its forms as CSV and LaTeX. Text stays text in both."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from orchestrator.analysis.label_text import format_label, round_label
 from orchestrator.cube.exporting import escape_formula
-from orchestrator.reporting.labels import Labeller, is_mathtext
-
-Row = Mapping[str, Any]
-Heading = str | tuple[str, ...]
-"""Text, or pieces of it. A study's `labels` rename whole pieces."""
-Columns = dict[Heading, Callable[[Row], str]]
+from orchestrator.reporting.labels import Labeller
+from orchestrator.reporting.tables.tabular import tabulars
+from orchestrator.reporting.text.pieces import Numbers, Text, plain
 
 MAX_LATEX_ROWS = 500
-_POWER = re.compile(r"(\d[\d.]*)e([-+]\d+)")
-_LATEX = str.maketrans(
-    {letter: rf"\{letter}" for letter in "&%$#_{}"}
-    | {letter: f"{{{letter}}}" for letter in "[]*"}  # each means something after a line's end
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"±": r"$\pm$", "−": "$-$", "α": r"$\alpha$", "λ": r"$\lambda$", "†": r"\dag{}"}
-)
+
+
+@dataclass(frozen=True)
+class Name:
+    """A parameter, an output or a formula."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Label:
+    """One value of a parameter."""
+
+    name: str
+    value: Any
+
+
+class Verbatim(str):
+    """A user's text that is no label, such as an error."""
+
+
+Piece = str | Name | Label
+"""A `str` is a word or a number of ours, which a study's `labels` never rename."""
+Entry = Piece | tuple[Piece, ...]
+Row = Mapping[str, Any]
+Columns = dict[Entry, Callable[[Row], Entry]]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A column as the reader sees it. A `key` is one of those that say which row is which."""
+
+    heading: Text
+    cells: list[Text]
+    key: bool
+
+    @cached_property
+    def numeric(self) -> bool:
+        return all(re.match(r"$|[−-]?(\d|inf)", plain(cell)) for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -45,55 +77,76 @@ class Table:
     data: pd.DataFrame = field(repr=False)
     _columns: Columns = field(repr=False)
     notes: tuple[str, ...] = ()
-    _labels: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _labeller: Labeller = field(default_factory=lambda: Labeller({}), repr=False)
 
     def rounded(self, rows: int | None = None) -> pd.DataFrame:
         """The table as the page shows it, or its first `rows`."""
-        return self._shown(rows, Labeller(self._labels).words)
+        columns: dict[str, list[str]] = {}
+        for column in self._shown(rows):
+            name = plain(column.heading)
+            while name in columns:  # two names may have one label
+                name += " "
+            columns[name] = [plain(cell) for cell in column.cells]
+        return pd.DataFrame(columns)
 
     def csv(self) -> str:
         """`data`, as the text of a CSV file."""
         return to_csv(self.data)
 
     def latex(self) -> str:
-        """A tabular for the booktabs package."""
-        shown = self._shown(MAX_LATEX_ROWS, self._latex)
-        header, *body = (" & ".join(row) + r" \\" for row in [shown.columns, *shown.to_numpy()])
-        if left_out := len(self.data) - len(shown):
-            body.append(rf"\multicolumn{{{shown.shape[1]}}}{{l}}{{and {left_out} more rows}} \\")
-        plain = self.rounded(MAX_LATEX_ROWS)
-        alignment = "".join("r" if is_numbers(plain[name]) else "l" for name in plain)
-        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        """Tabulars that fit an article's page. The first line names the packages that they need."""
+        shown = self._shown(MAX_LATEX_ROWS)
+        keys = next((i for i, column in enumerate(shown) if not column.key), len(shown))
+        headings, cells = [c.heading for c in shown], [c.cells for c in shown]
+        numeric, notes = [column.numeric for column in shown], [self.caption, *self.notes]
+        left_out = len(self.data) - MAX_LATEX_ROWS
+        ending = f"\\par\\noindent and {left_out} more rows\n" if left_out > 0 else ""
+        return tabulars(headings, cells, numeric, keys, notes) + ending
 
-    def _shown(self, rows: int | None, word: Callable[[str], str]) -> pd.DataFrame:
-        records, columns = self.data[:rows].to_dict("records"), {}
-        for heading, cell in self._columns.items():
-            name = "".join(map(word, [heading] if isinstance(heading, str) else heading))
-            while name in columns:  # two names may have one label
-                name += " "
-            columns[name] = [word(cell(record)) for record in records]
-        return pd.DataFrame(columns)
+    def _shown(self, rows: int | None) -> list[Shown]:
+        records = self.data[:rows].to_dict("records")
+        columns = [[heading, *map(cell, records)] for heading, cell in self._columns.items()]
+        scientific: dict[str, bool] = defaultdict(bool)  # a parameter's labels share a notation
+        for piece in (piece for column in columns for e in column for piece in _pieces(e)):
+            if isinstance(piece, Label) and isinstance(value := self._value(piece), float):
+                scientific[piece.name] |= "e" in format_label(value)
 
-    def _latex(self, text: str) -> str:
-        """Only a label's valid mathtext stays mathematics, and only if TeX reads it alike."""
-        label = self._labels.get(text, text)
-        pieces = re.split(r"(?<!\\)\$", label)
-        if text in self._labels and is_mathtext(label) and not {*"%#&"} & {*"".join(pieces[1::2])}:
-            pieces[::2] = [piece.replace(r"\$", "$").translate(_LATEX) for piece in pieces[::2]]
-            return "$".join(pieces)
-        escaped = re.sub(r"\s+", " ", label).translate(_LATEX)
-        if re.fullmatch(r"([-−+\d.e±() †]|to|inf)+", label):
-            powers = _POWER.sub(lambda m: rf"${m[1]}{{\times}}10^{{{int(m[2])}}}$", escaped)
-            return powers.replace("$$", "")
-        return escaped
+        def text(piece: Piece) -> Text:
+            if isinstance(piece, Name):
+                return self._labeller.heading(piece.text)
+            if isinstance(piece, Label):
+                return self._label(piece, scientific[piece.name])
+            return (str(piece) if isinstance(piece, Verbatim) else Numbers(piece),)
+
+        shown = []
+        for column in columns:
+            heading, *cells = (sum(map(text, _pieces(entry)), ()) for entry in column)
+            shown.append(Shown(heading, cells, all(isinstance(e, Label) for e in column[1:])))
+        return shown
+
+    def _value(self, label: Label) -> Any:
+        return self._labeller.value(label.name, label.value)
+
+    def _label(self, label: Label, scientific: bool) -> Text:
+        value = self._value(label)
+        numeric = isinstance(value, int | float) and not isinstance(value, bool)
+        if not numeric or self._labeller.renaming(label.name, label.value) is not None:
+            return self._labeller.called(label.name, label.value)
+        if scientific and value:
+            return (Numbers(np.format_float_scientific(round_label(float(value)), 8, trim="-")),)
+        return (Numbers(format_label(value)),)
 
     def _repr_html_(self) -> str:
         return str(self.rounded().to_html(index=False, max_rows=60))
 
 
-def is_numbers(cells: pd.Series) -> bool:
-    return all(re.match(r"$|[−-]?(\d|inf)", cell) for cell in cells)
+def label_in(column: str, name: str | None = None) -> Callable[[Row], Piece]:
+    """The cells of a column that holds a parameter's labels."""
+    return lambda row: "" if pd.isna(row[column]) else Label(name or column, row[column])
+
+
+def _pieces(entry: Entry) -> tuple[Piece, ...]:
+    return entry if isinstance(entry, tuple) else (entry,)
 
 
 def to_csv(data: pd.DataFrame) -> str:

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, Locator, LogLocator, MaxNLocator, NullFormatter
 
-from orchestrator.reporting.labels import number, wrapped
-from orchestrator.reporting.mathematics import plain
+from orchestrator.reporting.labels import number, unmarked, wrapped
 
 MAX_TICKS = 7
 LETTERS_ACROSS = 100
@@ -90,9 +89,9 @@ def use_log_ticks(
 def name_ticks(ax: Axes, names: Sequence[str], columns: int) -> None:
     """Text labels along x: in several lines if they would touch, or failing that slanted."""
     room = LETTERS_ACROSS // (len(names) * max(columns, 2))
-    if max(len(plain(name)) for name in names) > room:
+    if max(len(unmarked(name)) for name in names) > room:
         broken = [wrapped(name if "$" in name else name.replace("(", " ("), room) for name in names]
-        if max(len(plain(line)) for name in broken for line in name.split("\n")) > 1.2 * room:
+        if max(len(unmarked(line)) for name in broken for line in name.split("\n")) > 1.2 * room:
             ax.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
             return
         names = [name.replace(" (", "(") for name in broken]

@@ -1,0 +1,133 @@
+"""A table as LaTeX tabulars that fit an article's page.
+
+What is too wide is tried with its headings on several lines, then in smaller type, and then in
+blocks of columns, each with the columns that name the rows. What is too long goes on in another.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from orchestrator.reporting.text.latex import latex, packages, width
+from orchestrator.reporting.text.pieces import Math, Numbers, Text, plain
+
+# Each is the least over the article class's three sizes. Widths are in ems of the table's type.
+ROOM, SMALL_ROOM, PAGE_LINES = 32.5, 38.0, 36
+GAP, SMALL_GAP = 1.2, 0.8
+SMALL = rf"\footnotesize\setlength{{\tabcolsep}}{{{SMALL_GAP / 2}em}}"
+WIDEST_CELL, MOST_LINES = 18.0, 16
+
+Lines = list[Text]
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: Lines
+    cells: list[Lines]
+    alignment: str
+    width: float
+
+
+def tabulars(
+    headings: list[Text], cells: list[list[Text]], numeric: list[bool], keys: int, notes: list[str]
+) -> str:
+    """`cells` has each column's. The first `keys` columns say which row each is."""
+    given = list(zip(headings, cells, numeric, strict=True))
+    for narrow in (False, True):
+        columns = [_column(*column, narrow) for column in given]
+        if fits := _width(columns, GAP) <= ROOM:
+            break
+    blocks = [columns] if fits else _blocks(columns, keys)
+    body = "\n\\par\\medskip\n".join(part for block in blocks for part in _parts(block))
+    body = body if fits else f"{{{SMALL}%\n{body}}}"
+    comments = [rf"\usepackage{{{','.join(['booktabs', *packages(body)])}}}"]
+    comments += [" ".join("".join(filter(str.isprintable, note)).split()) for note in notes if note]
+    return "".join(f"% {comment}\n" for comment in comments) + f"{body}\n"
+
+
+def _column(heading: Text, cells: list[Text], numeric: bool, narrow: bool) -> Column:
+    wrapped = [_wrapped(cell, WIDEST_CELL) for cell in cells]
+    body = max((width(line) for lines in wrapped for line in lines), default=0)
+    room = max(body, width(heading) / 2) if narrow else WIDEST_CELL
+    lines = _wrapped(heading, min(room, WIDEST_CELL))
+    return Column(lines, wrapped, "r" if numeric else "l", max(body, *map(width, lines)))
+
+
+def _width(columns: list[Column], gap: float) -> float:
+    return sum(column.width + gap for column in columns) - gap
+
+
+def _blocks(columns: list[Column], count: int) -> list[list[Column]]:
+    if _width(columns, SMALL_GAP) <= SMALL_ROOM:
+        return [columns]
+    keys, rest = columns[:count], columns[count:]
+    if not rest or any(_width([*keys, column], SMALL_GAP) > SMALL_ROOM for column in rest):
+        numbers: list[Text] = [(str(row + 1),) for row in range(len(columns[0].cells))]
+        keys, rest = [_column(("row",), numbers, True, False)], columns
+    blocks = [[*keys]]
+    for column in rest:
+        if _width([*blocks[-1], column], SMALL_GAP) > SMALL_ROOM:
+            blocks.append([*keys])
+        blocks[-1].append(column)
+    return blocks
+
+
+def _parts(columns: list[Column]) -> Iterator[str]:
+    """A tabular for each page of rows."""
+    pages: list[list[Column]] = []
+    heights = [max(map(len, row)) for row in zip(*(c.cells for c in columns), strict=True)]
+    room, start = PAGE_LINES - max(len(column.heading) for column in columns), 0
+    for end in range(1, len(heights) + 1):
+        if end == len(heights) or sum(heights[start : end + 1]) > room:
+            pages.append([replace(column, cells=column.cells[start:end]) for column in columns])
+            start = end
+    for page in pages or [columns]:
+        sides = [column.alignment for column in page]
+        header = [_cell(column.heading, column.alignment, "b") for column in page]
+        rows = zip(
+            *([_cell(lines, c.alignment, "t") for lines in c.cells] for c in page), strict=True
+        )
+        first, *others = (" & ".join(row) + r" \\" for row in [header, *rows])
+        begin = rf"\noindent\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}"
+        yield "\n".join([begin, r"\toprule", first, r"\midrule", *others, r"\bottomrule", _END])
+
+
+_END = r"\end{tabular}"
+
+
+def _cell(lines: Lines, alignment: str, anchor: str) -> str:
+    # A bracket that opens a row would be read as the argument of the rule above it.
+    source = r"\\ ".join(map(latex, lines))
+    if len(lines) > 1:
+        return rf"\begin{{tabular}}[{anchor}]{{@{{}}{alignment}@{{}}}}{source}{_END}"
+    return f"{{}}{source}" if source.startswith("(") else source
+
+
+def _wrapped(text: Text, room: float) -> Lines:
+    """Broken at spaces, and within a word only if no cell could hold it."""
+    if width(text) <= room:
+        return [text]
+    lines: Lines = [()]
+    for word in _words(text):
+        joined = (*lines[-1], " ", *word) if lines[-1] else word
+        lines[-1:] = [joined] if not lines[-1] or width(joined) <= room else [lines[-1], word]
+    return lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], ("…",)]
+
+
+def _words(text: Text) -> Iterator[Text]:
+    words: Lines = [()]
+    for piece in text:
+        parts = [piece] if isinstance(piece, Math) else re.split(r"\s+", piece)
+        first, *others = (Numbers(part) if isinstance(piece, Numbers) else part for part in parts)
+        words[-1:] = [(*words[-1], first), *((part,) for part in others)]
+    for word in filter(any, words):
+        if width(word) <= (ROOM if any(isinstance(p, Math) for p in word) else WIDEST_CELL):
+            yield word
+            continue
+        part = ""
+        for letter in plain(word):
+            if width([part, letter]) > WIDEST_CELL:
+                yield (part,)
+                part = ""
+            part += letter
+        yield (part,)

@@ -1,0 +1,1 @@
+"""Text with mathematics in it, for a terminal, a page and LaTeX."""
