@@ -12,10 +12,11 @@ import solvers.direct as direct
 import solvers.fourier as fourier
 import solvers.mercer as mercer
 import solvers.nystrom as nystrom
+import solvers.primal as primal
 import solvers.statespace as statespace
 from solvers.arrays import EPS, FloatArray, Indices
 from solvers.fit import Part
-from solvers.method import Cost, Method, Solution, Unsuitable
+from solvers.method import Cost, Method, Unsuitable
 from solvers.problem import MEMORY, Problem, Sizes
 
 # In the order in which they are costed: the later ones sample the kernel to do so.
@@ -24,6 +25,7 @@ METHODS = {
     for method in (
         direct.METHOD,
         statespace.METHOD,
+        primal.METHOD,
         mercer.METHOD,
         fourier.METHOD,
         nystrom.METHOD,
@@ -51,8 +53,8 @@ def run(problem: Problem, name: str) -> tuple[list[Part], FloatArray]:
 
     every = np.arange(len(problem.log_lam))
     method = _cheapest(problem) if name == "auto" else _require_memory(problem, METHODS[name])
-    predictor, error = _solve(problem, method)
-    parts = [Part(method.name, predictor, every, every >= 0)]
+    part, error = _solve(problem, method, every)
+    parts = [part]
     if name == "auto" and not error.max() <= problem.tol:
         error = _fall_back(problem, parts, error.copy())
     return parts, error
@@ -74,7 +76,7 @@ def peak_bytes(
         peak = 1.5 * nystrom.needs(sizes, min(rank, n))
     elif method == "nystrom":
         peak = 1.5 * nystrom.needs(sizes, n)
-    elif method == "fourier":  # its grid depends on the data's range
+    elif method in ("fourier", "primal"):  # these depend on the data's range, or on the kernel
         peak = memory
     elif method == "statespace":
         peak = statespace.needs(sizes)
@@ -85,8 +87,11 @@ def peak_bytes(
     return int(min(memory, peak))
 
 
-def _solve(problem: Problem, method: Method) -> Solution:
-    return method.solve(problem if method.streams else problem.gathered())
+def _solve(problem: Problem, method: Method, lams: Indices) -> tuple[Part, FloatArray]:
+    """`problem` has the λ that stand at `lams` in the whole path."""
+    solution = method.solve(problem if method.streams else problem.gathered())
+    part = Part.of(method.name, solution, lams, problem.tol)
+    return part, np.maximum(solution.error, part.misses(problem.at))
 
 
 def _cost(problem: Problem, method: Method) -> Cost:
@@ -132,7 +137,7 @@ def _fall_back(problem: Problem, parts: list[Part], error: FloatArray) -> FloatA
     while offers := list(_offers(problem, untried, error)):
         _, method, lams = min(offers, key=lambda offer: offer[0])
         untried.remove(method)
-        predictor, new_error = _solve(problem.only(lams), method)
+        new, new_error = _solve(problem.only(lams), method, lams)
         better = new_error < error[lams]
         # Where neither can vouch for a digit, the method made for tiny λ is the better guess.
         if method.below_rounding:
@@ -140,7 +145,7 @@ def _fall_back(problem: Problem, parts: list[Part], error: FloatArray) -> FloatA
         error[lams[better]] = new_error[better]
         for part in parts:
             part.kept[np.isin(part.lams, lams[better])] = False
-        parts.append(Part(method.name, predictor, lams, better))
+        parts.append(new._replace(kept=better))
         parts[:] = [part for part in parts if part.kept.any()]
     return error
 

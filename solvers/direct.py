@@ -8,6 +8,7 @@ from solvers.arrays import FloatArray, spans
 from solvers.fit import Expansion
 from solvers.kernels.base import TILE, Kernel
 from solvers.kernels.rounding import entry_rounding
+from solvers.linalg.witness import Witness, scaled
 from solvers.method import Cost, Method, Solution
 from solvers.parallel.threads import each
 from solvers.problem import Problem, Sizes
@@ -16,7 +17,7 @@ from solvers.problem import Problem, Sizes
 def needs(sizes: Sizes) -> float:
     """The least working memory, in bytes."""
     n, d, k, lams = sizes
-    columns = k + probes.MIXTURES + 1
+    columns = k + probes.MIXTURES + 2 * probes.DRAWS
     per_row = n + columns * (2 * lams + 4) + 5 * d + probes.PROBES
     return 8 * (n * per_row + 4 * min(n, 2 * TILE) ** 2)
 
@@ -32,16 +33,18 @@ def solve(problem: Problem) -> Solution:
     X, y, root_w = problem.rows()
     scales = probes.column_scales(np.square(y).mean(axis=0))
     A = _lower_triangle(problem.kernel, X, None if problem.weights is None else root_w)
-    K_probes = problem.kernel.matrix(probes.probe_points(X), X)
+    K_probes = problem.kernel.matrix(probes.probe_points(X, problem.at), X)
     K_probes *= root_w
     B = y * root_w[:, None] / scales
     rounding = entry_rounding(problem.kernel, X, len(X))
-    a, _, error = shifted.solve_path(
+    a, _, error, draws, size = shifted.solve_path(
         A, B, K_probes, problem.shifts, problem.tol, _may_copy(problem), rounding
     )
     coefficients = a * root_w[:, None, None]
     coefficients *= scales[:, None]
-    return Solution(Expansion(problem.kernel, X.copy(), coefficients), error)
+    draws, X = scaled(draws, K_probes, error) * root_w[:, None, None], X.copy()
+    witness = Witness(Expansion(problem.kernel, X, draws), scales, size)
+    return Solution(Expansion(problem.kernel, X, coefficients), error, witness)
 
 
 METHOD = Method("direct", cost, solve)

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 from solvers.arrays import FloatArray, Indices, Mask, floats, points, require_columns, spans
 from solvers.kernels.base import Kernel
 from solvers.linalg.compiled_kernel import fastest
+from solvers.linalg.probes import outline
 from solvers.linalg.products import product
-from solvers.method import CheckedPredictor, Predictor
+from solvers.method import Check, CheckedPredictor, Predictor, Solution
 
 _ROWS_AT_ONCE = 4096
+_SCATTER = 3  # two estimates of one error may differ by this factor
 
 
 class AccuracyWarning(UserWarning):
@@ -54,6 +56,13 @@ class Part(NamedTuple):
     predictor: Predictor
     lams: Indices
     kept: Mask  # which of them no other method did better
+    check: Check | None = None
+    allowed: Any = 0.0  # for each λ, the error up to which `check` finds nothing new
+
+    @classmethod
+    def of(cls, method: str, solution: Solution, lams: Indices, tol: float) -> "Part":
+        allowed = np.maximum(tol, _SCATTER * solution.error)
+        return cls(method, solution.predictor, lams, lams >= 0, solution.check, allowed)
 
     def for_rows(self, count: int) -> "Part":
         """The same part, with a compiled kernel if predicting this many rows repays it."""
@@ -62,12 +71,20 @@ class Part(NamedTuple):
         kernel = fastest(f.kernel, f.centers.shape[1], count * len(f.centers))
         return self if kernel is f.kernel else self._replace(predictor=replace(f, kernel=kernel))
 
+    def misses(self, at: FloatArray | None) -> FloatArray:
+        """What `predict` would find wrong at these points, from a sample of them."""
+        return np.zeros(len(self.lams)) if at is None else self.predict(outline(at))[1]
+
     def predict(self, T: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The values at the kept λ, and the errors that `CheckedPredictor.checked` gives."""
         if isinstance(self.predictor, CheckedPredictor):
             values, misses = self.predictor.checked(T)
         else:
             values, misses = self.predictor(T), np.zeros(len(self.lams))
+        if self.check is not None:
+            with np.errstate(all="ignore"):
+                error = np.nan_to_num(self.check(T, values), nan=np.inf, posinf=np.inf)
+            misses = np.where(error > self.allowed, error, 0.0)
         return values if self.kept.all() else values[:, :, self.kept], misses[self.kept]
 
 
@@ -116,11 +133,12 @@ class Fit:
         Gives an `AccuracyWarning` if the method finds that it misses `tol` at these points.
         """
         values, misses = self._predict(T)
-        for method, predictor, lams, kept in self._parts:
-            if isinstance(predictor, CheckedPredictor) and (worst := misses[lams[kept]].max()):
+        for part in self._parts:
+            if worst := misses[part.lams[part.kept]].max():
                 message = (
-                    f"{method} missed tol={predictor.tol:g} at points outside the data's range, "
-                    f"with an error of up to {worst:.1e}. Try a larger λ, or nearer points."
+                    f"{part.method} missed tol at points outside the data's range or far from its "
+                    f"rows, with an error of up to {worst:.1e}. Give them to `solve` as at=, or "
+                    "try a smaller tol, a larger λ or nearer points."
                 )
                 warnings.warn(message, AccuracyWarning, stacklevel=2)
         return values

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from solvers.arrays import FloatArray, floats, points, real_array
-from solvers.fit import AccuracyWarning, Expansion
+from solvers.fit import AccuracyWarning
 from solvers.kernels.base import KernelLike, require_positive
 from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY
@@ -30,14 +30,21 @@ class FilteredFit:
     _y: FloatArray
     _filter: Filter
     lam: Any
+    _tol: float = np.inf
 
     def predict(self, T: ArrayLike) -> FloatArray:
         """The values at T, (t, d), with shape (t[, len(lam)])."""
         T = floats(points("T", T, self._basis.X.shape[1]))
         if isinstance(self._basis, KernelBasis) and self._basis.kernel.user_code is None:
-            values = Expansion(self._basis.kernel, self._basis.X, self._coefficients)(T)
+            values = self._basis.predictor(self._y[:, None], self._gains)(T)
         else:
             values = self._basis.predict(T, self._y[:, None], self._gains)
+        error = self._basis.error(self._filter, np.ravel(self.lam), (T, self._y[:, None]))
+        if (missed := error > np.maximum(self._tol, 3 * np.ravel(self.error))).any():
+            message = (
+                f"So far from the rows, rounding may leave an error of {error[missed].max():.1e}."
+            )
+            warnings.warn(message, AccuracyWarning, stacklevel=2)
         return np.asarray(self._shaped(values[:, 0]))
 
     @property
@@ -154,7 +161,7 @@ class Decomposition:
         if lams.ndim > 1 or not lams.size or lams.min() < 0:
             raise ValueError(f"lam must be a number, at least 0, or a list of them, not {lam!r}.")
         require_positive("tol", tol)
-        fit = FilteredFit(self._basis, y.copy(), named_filter(filter, step, order), lams[()])
+        fit = FilteredFit(self._basis, y.copy(), named_filter(filter, step, order), lams[()], tol)
         if (missed := ~(np.ravel(fit.error) <= tol)).any():
             message = (
                 f"Rounding may leave an error above tol={tol:g} at lam = "

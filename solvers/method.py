@@ -12,15 +12,12 @@ from solvers.problem import Problem
 FLOP = 2.5e-11  # nominal seconds for one operation of a large matrix product
 
 Predictor = Callable[[FloatArray], FloatArray]
+Check = Callable[[FloatArray, FloatArray], FloatArray]
+"""From points and the predictions there to their estimated relative error, at each λ."""
 
 
 class CheckedPredictor(ABC):
     """A predictor that estimates its error again at points outside the data's range."""
-
-    @property
-    @abstractmethod
-    def tol(self) -> float:
-        """The tolerance that it tries to meet there."""
 
     @abstractmethod
     def checked(self, T: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -35,11 +32,13 @@ class Solution(NamedTuple):
 
     It is given a few thousand points at a time at most. `error` (lams,) estimates the relative
     error of predictions among the data. A λ that the method cannot solve has infinite error and
-    predicts NaN: a method neither warns nor raises for it.
+    predicts NaN: a method neither warns nor raises for it. `check` speaks for other points, unless
+    the predictor is a `CheckedPredictor` or `error` holds everywhere.
     """
 
     predictor: Predictor
     error: FloatArray
+    check: Check | None = None
 
 
 class Cost(NamedTuple):

@@ -52,6 +52,7 @@ class Problem:
     centers: FloatArray | Literal["uniform"] | None = None
     client: Any = None
     lazy: LazyRows | None = None
+    at: FloatArray | None = None  # (t, d): where the fit will predict, if that is known
 
     @property
     def n(self) -> int:

@@ -48,7 +48,7 @@ class Shards:
 def _shard(problem: Problem, rows: slice) -> Problem:
     weights = None if problem.weights is None else problem.weights[rows]
     X, y = problem.X[rows], problem.y[rows]
-    return replace(problem, X=X, y=y, weights=weights, centers=None, client=None)
+    return replace(problem, X=X, y=y, weights=weights, centers=None, client=None, at=None)
 
 
 def _on_block(block: Block, bare: Problem, function: Callable[..., Result], *shared: Any) -> Result:

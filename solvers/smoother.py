@@ -90,6 +90,7 @@ def weighted_path(
     log_lam: FloatArray,
     weights: FloatArray | None,
     solving: Solving,
+    at: FloatArray | None = None,
 ) -> WeightedPath:
     """The fits to Y at each λ, under weights that may be vanishingly small or all zero."""
     if weights is not None:
@@ -98,7 +99,7 @@ def weighted_path(
         largest = np.abs(weights).max()
         log_lam, weights = log_lam - np.log(largest), weights / largest
     capped = np.minimum(log_lam, LARGEST_LOG_LAM)
-    path = Ridge(kernel, vars(solving)).path(X, Y, capped, weights)
+    path = Ridge(kernel, vars(solving)).path(X, Y, capped, weights, at)
     # So heavy a penalty makes the fit proportional to 1/λ.
     return WeightedPath(path, np.exp(-np.maximum(log_lam - LARGEST_LOG_LAM, 0)), Y.shape[1])
 
@@ -127,7 +128,7 @@ def smooth_exactly(
 
     left = [index for index in range(len(log_lam)) if index not in results]
     for some in spans(len(left), solving.smoothers_at_once(n, len(T))):
-        path = weighted_path(kernel, X, with_identity(Y), log_lam[left[some]], weights, solving)
+        path = weighted_path(kernel, X, with_identity(Y), log_lam[left[some]], weights, solving, T)
         found = from_identity(path(T), path.error, Y.shape[1], masses)
         results |= zip(left[some], found, strict=True)
     return [results[index] for index in range(len(log_lam))]
@@ -203,8 +204,11 @@ class _DenseSmoother:
 
         # Rounding K perturbs A by about ε√n·max K; rounding G perturbs each term of the sum.
         error = np.sqrt(n * squared.trace()) * self.K.diagonal().max()
-        error += 4 * diagonals / abs(norm) if diagonals else 0
         predictions = self.centred @ coefficients + self.mean @ coefficients
+        if len(predictions) and Y.any():  # that acts like noise in Y, which S magnifies far from X
+            growth = np.square(predictions).mean() / np.square(Y).mean()
+            error *= np.sqrt(max(1, abs(norm) / (self.mass or 1) / max(1, growth)))
+        error += 4 * diagonals / abs(norm) if diagonals else 0
         return Smoothed(predictions, norm, self.rounding * (1 + error))
 
 

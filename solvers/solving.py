@@ -17,6 +17,7 @@ from solvers.arrays import (
     floats,
     points,
     real_array,
+    require_columns,
 )
 from solvers.fit import AccuracyWarning, Expansion, Fit
 from solvers.kernels.base import KernelLike, require_positive
@@ -36,6 +37,7 @@ def solve(
     log_lam: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    at: ArrayLike | None = None,
     method: str = "auto",
     tol: float = 1e-6,
     seed: int = 0,
@@ -58,7 +60,10 @@ def solve(
         The natural logarithm of λ. At -inf, the fit is the least-squares one of least norm.
     weights : array of shape (n,), optional
         Non-negative, and used as given. A zero drops its row, and n stays.
-    method : {"auto", "direct", "nystrom", "blockwise", "mercer", "statespace", "fourier"}
+    at : array of shape (t, d), optional
+        The points at which you will predict, or the outermost of them. `tol` and `error` then
+        hold there too, however far they are from X.
+    method : {"auto", "direct", "nystrom", "blockwise", "mercer", "statespace", "fourier", "primal"}
     tol : float
         The relative error asked of predictions.
     seed : int
@@ -93,6 +98,7 @@ def solve(
         y,
         log_lam,
         weights=weights,
+        at=at,
         method=method,
         tol=tol,
         seed=seed,
@@ -113,6 +119,7 @@ def solve_quietly(
     log_lam: ArrayLike,
     *,
     weights: ArrayLike | None = None,
+    at: ArrayLike | None = None,
     method: str = "auto",
     tol: float = 1e-6,
     seed: int = 0,
@@ -123,6 +130,7 @@ def solve_quietly(
 ) -> Fit:
     """`solve` without its warning, for a caller that reads `fit.error` itself."""
     columns, log_lam = column_names(X), _log_lam(log_lam)
+    require_columns("at", at, columns)
     require_positive("tol", tol)
     require_positive("memory", memory)
     rows = None
@@ -147,6 +155,7 @@ def solve_quietly(
         centers=_centers(centers, rank, X.shape[1]),
         client=client,
         lazy=rows,
+        at=None if at is None or not np.size(at) else floats(points("at", at, X.shape[1])),
     )
     with np.errstate(all="ignore"):  # a λ that fails shows as an infinite error
         parts, error = run_with_interpolation(auto.run, problem, method)

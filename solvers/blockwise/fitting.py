@@ -19,6 +19,7 @@ from solvers.linalg.gradients import FLOAT32_LIMIT, MAX_PASSES, System
 from solvers.linalg.pivoting import BLOCK, PivotedCholesky
 from solvers.linalg.products import offers_float32
 from solvers.linalg.spectrum import Spectrum
+from solvers.linalg.witness import Witness, scaled
 from solvers.method import FLOP, Cost, Method, Solution
 from solvers.parallel.spreading import Workers
 from solvers.parallel.threads import own_threads
@@ -34,7 +35,9 @@ _PRECONDITIONER_SHARE, _ITERATION_SHARE = 0.65, 0.2  # of the memory that is spa
 def needs(sizes: Sizes) -> float:
     """The least working memory, in bytes."""
     n, d, k, lams = sizes
-    per_row = 5 * d + k * (lams + 3) + probes.PROBES + _VECTORS + 2 * _MIN_RANK
+    per_row = (
+        5 * d + k * (lams + 3) + 4 * probes.DRAWS * lams + probes.PROBES + _VECTORS + 2 * _MIN_RANK
+    )
     return 8 * (n * per_row + 6 * min(n, TILE) ** 2)
 
 
@@ -58,11 +61,18 @@ def solve(problem: Problem) -> Solution:
     coefficients = np.full((*rows.y.shape, len(problem.log_lam)), np.nan)
     error = np.full(len(problem.log_lam), np.inf)
     resolved = np.flatnonzero(Spectrum.of(problem).resolves(problem.shifts))
+    scales = probes.column_scales(np.square(rows.y).mean(axis=0))
+    draws, size = np.zeros((len(rows.X), probes.DRAWS, len(error))), np.ones(len(error))
     if len(resolved):
         with own_threads():
             system, preconditioner = _system(_compiled(problem.only(resolved)), rows)
-            error[resolved] = _solve(problem, rows, system, preconditioner, coefficients, resolved)
-    return Solution(Expansion(problem.kernel, rows.X.copy(), coefficients), error)
+            error[resolved], draws[..., resolved], size[resolved] = _solve(
+                problem, rows, scales, system, preconditioner, coefficients, resolved
+            )
+            del system, preconditioner
+    X = rows.X.copy()
+    witness = Witness(Expansion(problem.kernel, X, draws), scales, size)
+    return Solution(Expansion(problem.kernel, X, coefficients), error, witness)
 
 
 METHOD = Method("blockwise", cost, solve)
@@ -79,7 +89,7 @@ def _system(problem: Problem, rows: Rows) -> tuple[System, Preconditioner]:
     float32_error = np.full(len(shifts), np.inf)
     if len(X) > 8 * TILE and offers_float32(problem.kernel, X):
         float32_error = np.finfo(np.float32).eps * np.linalg.norm(root_w**2) / shifts
-    K_probes = problem.kernel.matrix(probes.probe_points(X), X)
+    K_probes = problem.kernel.matrix(probes.probe_points(X, problem.at), X)
     K_probes *= root_w
     factor = _factor(problem, rows, float32=bool(float32_error.max() < FLOAT32_LIMIT))
     product, preconditioner = Product(problem, X, root_w), Preconditioner(factor, shifts)
@@ -90,39 +100,48 @@ def _system(problem: Problem, rows: Rows) -> tuple[System, Preconditioner]:
 def _solve(
     problem: Problem,
     rows: Rows,
+    scales: FloatArray,
     system: System,
     preconditioner: Preconditioner,
     out: FloatArray,
     positions: Indices,
-) -> FloatArray:
-    """Write the coefficients to `out[:, :, positions]`, and return the errors."""
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Fill `out[:, :, positions]`. Returns the errors, and a `Witness`'s draws and size."""
     (n, k), root_w, K_probes = rows.y.shape, rows.root_weights[:, None], system.K_probes
-    scales = probes.column_scales(np.square(rows.y).mean(axis=0))
     B = rows.y * root_w / scales
     entries = np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / probes.PROBES)[:, None]
     sizes = np.sqrt(np.abs(problem.kernel.diagonal(rows.X)))[:, None] * root_w
     squares = np.zeros((4, len(positions)))
     at_probes = np.empty((probes.PROBES, k, len(positions)))
+    steps, mixing = np.zeros((n, probes.DRAWS, len(positions))), probes.random_columns(k)
     width = 1 + int(_ITERATION_SHARE * _spare(problem) / (8 * _VECTORS * n))
     for batch in spans(k * len(positions), width):
         lams, columns = np.divmod(np.arange(batch.start, batch.stop), k)
         x, r = system.solve(B[:, columns], lams)
         out[:, columns, positions[lams]] = x * root_w * scales[columns]
         at_probes[:, columns, lams] = K_probes @ x
-        terms = r, K_probes @ preconditioner(r, lams), entries * x, sizes * x
+        step = preconditioner(r, lams)
+        for lam in np.unique(lams):
+            steps[:, :, lam] += step[:, lams == lam] @ mixing[columns[lams == lam]]
+        terms = r, K_probes @ step, entries * x, sizes * x
         squares += [np.bincount(lams, np.square(V).sum(axis=0), len(positions)) for V in terms]
     residual, change, summing, size = np.sqrt(squares)
     # Rounding E in K leaves no residual, but moves a prediction by hᵀEx, as in a dense solve.
-    mixtures, sensitivity = probes.mixtures(K_probes), np.empty(len(positions))
+    causes = np.hstack([probes.mixtures(K_probes), sizes * probes.random_columns(n)])
+    sensitivity, moved = np.empty(len(positions)), np.empty_like(steps)
     for lam in range(len(positions)):
-        h = preconditioner(mixtures, np.full(probes.MIXTURES, lam))
+        solved = preconditioner(causes, np.full(causes.shape[1], lam))
+        h, moved[:, :, lam] = np.split(solved, [probes.MIXTURES], axis=1)
         sensitivity[lam] = np.linalg.norm(sizes * h)
     rounding = entry_rounding(problem.kernel, rows.X, n) * (summing + sensitivity * size)
     change *= preconditioner.shifts / system.shifts / math.sqrt(probes.PROBES)
     error = np.maximum(
         residual / (np.linalg.norm(B) + 1e-300), probes.relative(change + rounding, at_probes)
     )
-    return np.where(np.isnan(error), np.inf, error)
+    draws = scaled(steps, K_probes, probes.relative(change, at_probes))
+    draws += scaled(moved, K_probes, probes.relative(rounding, at_probes))
+    draws *= root_w[:, :, None]
+    return np.where(np.isnan(error), np.inf, error), draws, probes.size(at_probes)
 
 
 def _factor(problem: Problem, rows: Rows, float32: bool) -> LocalFactor | SpreadFactor:

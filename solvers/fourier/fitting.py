@@ -9,8 +9,9 @@ from solvers.arrays import FloatArray
 from solvers.fourier.coarse import Coarse
 from solvers.fourier.density import density_of
 from solvers.fourier.plan import Plan, shifts_of
-from solvers.fourier.system import System
+from solvers.fourier.system import ErrorMap, System
 from solvers.fourier.transforms import Waves, finest, measures, modes_of
+from solvers.linalg.probes import outline
 from solvers.method import Cost, Method, Solution, Unsuitable
 from solvers.parallel.threads import own_threads
 from solvers.problem import Problem
@@ -29,12 +30,12 @@ def solve(problem: Problem) -> Solution:
     resolved, best = shifts_of(problem)[1], None
     for _ in range(_ATTEMPTS):
         with own_threads():
-            waves, inside, seam = _fit(plan, shards)
+            waves, inside, seam, check = _fit(plan, shards)
         error = inside + seam
         worst = error[resolved].max(initial=0)
         before = math.inf if best is None else best.error[resolved].max(initial=0)
         if best is None or worst < before:
-            best = Solution(waves, error)
+            best = Solution(waves, error, check)
         if worst <= problem.tol or not worst < before / 3:
             break
         excess = [max(1, 3 * part[resolved].max() / problem.tol) for part in (inside, seam)]
@@ -61,7 +62,7 @@ def _fits(plan: Plan, memory: float) -> bool:
         return False
 
 
-def _fit(plan: Plan, shards: Shards) -> tuple[Waves, FloatArray, FloatArray]:
+def _fit(plan: Plan, shards: Shards) -> tuple[Waves, FloatArray, FloatArray, ErrorMap]:
     """The fit, and at each λ its relative errors inside the data's box and at the seam."""
     problem, grid, survey = plan.problem, plan.grid, plan.problem.survey
     scales = survey.y_size
@@ -73,14 +74,22 @@ def _fit(plan: Plan, shards: Shards) -> tuple[Waves, FloatArray, FloatArray]:
     shifts, resolved = shifts_of(problem)
     shape = (len(scales), len(shifts), *(2 * axis.modes + 1 for axis in grid.axes))
     modes, squares = np.zeros(shape, np.complex128), np.zeros((len(shifts), 3))
+    everywhere = np.zeros((len(shifts), *grid.shape), np.float32)
     for i in np.flatnonzero(resolved):
         inverse, level = coarse.inverse(shifts[i])
         for j in np.flatnonzero(scales):
             f, squared = system.solve(masses[1 + j], shifts[i], inverse, level, problem.tol)
             modes[j, i] = scales[j] * modes_of(f)
-            squares[i] += squared
+            squares[i] += squared[:3]
+            everywhere[i] = np.hypot(everywhere[i], np.sqrt(squared.everywhere))
+        everywhere[i] /= math.sqrt(max(squares[i, 0], 1e-60))
     precision = max(plan.inside / 100, finest(grid))
     errors = np.sqrt(squares[:, 1:].T / np.maximum(squares[:, 0], 1e-300)) + precision
     inside, seam = np.where(resolved & np.isfinite(errors), errors, np.inf)
     modes[:, ~resolved] = np.nan
-    return Waves(grid, modes, precision), inside, seam
+    waves, size = Waves(grid, modes, precision), np.sqrt(squares[:, 0]) + 1e-300
+    check = ErrorMap(grid, everywhere, np.where(scales > 0, scales, 1), size)
+    if problem.at is not None:
+        at = outline(problem.at)
+        inside = np.fmax(inside, check(at, waves(at)))
+    return waves, inside, seam, check

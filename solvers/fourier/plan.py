@@ -163,7 +163,7 @@ class Plan:
         points = math.prod(self.grid.shape)
         result = 16 * k * lams * math.prod(axis.size for axis in self.grid.axes)
         axes = 8 * 12 * (2 * max(self.coarse_modes) + 2) ** 2
-        solving = 8 * points * (k + 14) + result + axes + self._rank_bytes(_MIN_RANK)
+        solving = 8 * points * (k + 16 + lams / 2) + result + axes + self._rank_bytes(_MIN_RANK)
         return max(solving, thread_bytes(self.grid, k, self.finer) + 24 * points * (k + 2))
 
     def _rank_bytes(self, rank: int) -> float:

@@ -5,14 +5,16 @@ data's masses on the grid.
 """
 
 import math
+from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from solvers.arrays import EPS, FloatArray
+from solvers.arrays import EPS, FloatArray, Indices, RealArray
 from solvers.fourier.density import Density
 from solvers.fourier.grid import Grid, Map
+from solvers.linalg.witness import dilution
 
 MAX_STEPS = 1500
 _SHELL = 0.75  # of the highest mode: the modes above this show what those beyond it would add
@@ -26,6 +28,28 @@ class Errors(NamedTuple):
     size: float  # of f at the rows
     inside: float  # what the omitted modes, rounding and the iteration change in the data's box
     seam: float  # f at the edge of the period, where it should have died away
+    everywhere: FloatArray  # the first of those errors, at each point of the grid
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorMap:
+    """The `Check`, which looks up the error on the grid."""
+
+    grid: Grid
+    errors: RealArray  # (lams, *grid.shape), relative to `size`
+    scales: FloatArray  # of the columns of y
+    size: FloatArray  # (lams,): of the fit at the rows
+
+    def __call__(self, T: FloatArray, values: FloatArray) -> FloatArray:
+        index: tuple[slice | Indices, ...] = (slice(None), *_nearest(self.grid, T))
+        squares = np.square(self.errors[index], dtype=float)
+        return np.asarray(np.sqrt(squares.mean(axis=1)) * dilution(values, self.scales, self.size))
+
+
+def _nearest(grid: Grid, T: FloatArray) -> tuple[Indices, ...]:
+    """The points of the grid, or of its edge for those beyond its period."""
+    places = np.clip(grid.angles(T) / (2 * math.pi), -0.5, 0.5) * np.array(grid.shape)[:, None]
+    return tuple(np.rint(places).astype(np.intp))
 
 
 class System:
@@ -53,8 +77,7 @@ class System:
         # The transform errs beside the rows, and rounding errs everywhere.
         noise = np.resize(_NOISE, masses.shape)
         self._noise = noise * (precision / 2 * np.abs(masses) + EPS / 2 / math.sqrt(masses.size))
-        places = grid.angles(rows) * np.array(grid.shape)[:, None] / (2 * math.pi)
-        self._rows = tuple(np.rint(places).astype(np.intp))
+        self._rows = _nearest(grid, rows)
         ends = np.rint(grid.widths / grid.periods * grid.shape / 2).astype(np.intp)
         self._box = np.ix_(*(np.arange(-end, end + 1) for end in ends))
 
@@ -80,10 +103,11 @@ class System:
         change, _ = self._iterate(causes, shift, inverse, 1e-3 * shift / level, energy=True)
         spectrum = np.fft.rfftn(left) * self._omitted / shift
         omitted = np.fft.irfftn(spectrum, f.shape, range(f.ndim), norm="forward")
-        inside = self._size(grid.values(D * change)) + self._size(omitted)
+        changed = grid.values(D * change)
+        inside = self._size(changed) + self._size(omitted)
         inside += math.sqrt(energy * level) / shift
         seam = max(np.abs(f.take(points // 2, a)).max() for a, points in enumerate(f.shape))
-        return D * beta, Errors(size, inside**2, float(seam / _PEAK) ** 2)
+        return D * beta, Errors(size, inside**2, float(seam / _PEAK) ** 2, changed**2 + omitted**2)
 
     def _size(self, error: FloatArray) -> float:
         """At the rows, or anywhere in their box, so in every gap."""

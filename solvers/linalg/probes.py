@@ -1,7 +1,8 @@
 """The points at which a method estimates the error of its own predictions.
 
 A fit can be right at every row and wrong between them, and it is worst where the rows are few. So
-a third of the probes are among the bulk of the data, and the rest are in and around its gaps.
+a third of the probes are among the bulk of the data, and the rest are in and around its gaps. If
+the points at which it will predict are known, they take half of those places.
 """
 
 import math
@@ -15,6 +16,7 @@ from solvers.problem import Problem
 PROBES = 96
 BULK = 32  # the first probes; half of them are rows
 MIXTURES = 4
+DRAWS = 4  # of the error, for a `Witness`
 _MIXING = np.random.default_rng(0).standard_normal((PROBES, MIXTURES)) / math.sqrt(
     PROBES * MIXTURES
 )
@@ -30,9 +32,14 @@ def outline(X: FloatArray) -> FloatArray:
 
     For data that comes in chunks, stack the chunks' outlines and give that to `probe_points`.
     """
+    return X[stand_ins(X)[0]]
+
+
+def stand_ins(X: FloatArray) -> tuple[Indices, FloatArray]:
+    """The rows of the `outline`, and the share of X that each stands for."""
     n, d = X.shape
     if n <= _TYPICAL + 2 * _EXTREME:
-        return X
+        return np.arange(n), np.ones(n) / n
     typical = np.random.default_rng(n).integers(n, size=_TYPICAL)
     if d > _FEW_COLUMNS:
         offsets = X - X[typical].mean(axis=0)
@@ -40,8 +47,10 @@ def outline(X: FloatArray) -> FloatArray:
     else:
         columns = list(X.T)
     ends = [_largest(sign * column, typical) for column in columns for sign in (1, -1)]
-    chosen: Indices = np.unique(np.concatenate([typical, *ends]))
-    return X[chosen]
+    shares = np.bincount(typical, minlength=n) / _TYPICAL
+    shares[np.concatenate(ends)] = 1 / n
+    chosen = np.flatnonzero(shares)
+    return chosen, shares[chosen]
 
 
 def streamed_outline(problem: Problem) -> FloatArray:
@@ -60,8 +69,8 @@ def _largest(values: FloatArray, typical: Indices) -> Indices:
     return above[np.argpartition(values[above], -_EXTREME)[-_EXTREME:]]
 
 
-def probe_points(X: FloatArray, draw: int = 0) -> FloatArray:
-    """`PROBES` points inside the box that holds X. Each `draw` gives other ones."""
+def probe_points(X: FloatArray, at: FloatArray | None, draw: int = 0) -> FloatArray:
+    """`PROBES` points inside the box that holds X, or from `at`. Each `draw` gives other ones."""
     rows = outline(X)
     (first, second), steps, sideways = _draws(len(X), X.shape[1], draw)
     outer, inner, widths = _gaps(rows)
@@ -69,8 +78,34 @@ def probe_points(X: FloatArray, draw: int = 0) -> FloatArray:
     start, end = np.vstack([X[first], rows[outer[gaps]]]), np.vstack([X[second], rows[inner[gaps]]])
     points = start + steps * (end - start)
     points[BULK:] += sideways * widths[gaps, None]
-    inside: FloatArray = np.clip(points, rows.min(axis=0), rows.max(axis=0))
-    return inside
+    points = inside(points, rows)
+    if at is not None:
+        at = outline(at)
+        farthest = np.argsort(-np.square(at - rows.mean(axis=0)).sum(axis=1))
+        places = np.linspace(0, 1, (PROBES - BULK) // 2, endpoint=False) ** 1.5
+        points[BULK + 1 :: 2] = at[farthest[(places * len(at)).astype(int)]]
+    return points
+
+
+def inside(points: FloatArray, rows: FloatArray) -> FloatArray:
+    """The points, moved into the rows' box; and onto their sphere, if they lie on one."""
+    points, squares = np.clip(points, rows.min(axis=0), rows.max(axis=0)), np.vecdot(rows, rows)
+    if np.ptp(squares) < 1e-9 * squares[0]:
+        points[~points.any(axis=1)] = rows[0]
+        points *= np.sqrt(squares[0] / np.vecdot(points, points))[:, None]
+    return points
+
+
+@lru_cache(maxsize=16)
+def random_columns(n: int) -> FloatArray:
+    """`DRAWS` standard normal columns, the same at every call."""
+    return np.random.default_rng(n).standard_normal((DRAWS, n)).T
+
+
+def summing_draws(x: FloatArray) -> FloatArray:
+    """What a unit of rounding in each term adds to sums with the coefficients x, (n, k, lams)."""
+    sizes = np.sqrt(np.einsum("ikl,ikl->il", x, x))
+    return np.asarray(random_columns(len(x))[::-1, :, None] * sizes[:, None])
 
 
 def around(rows: FloatArray, count: int, rng: np.random.Generator) -> FloatArray:
@@ -137,12 +172,16 @@ def norms(values: FloatArray, row_scales: FloatArray | None = None) -> FloatArra
     return np.sqrt(total)
 
 
-def relative(error: FloatArray, at_probes: FloatArray) -> FloatArray:
-    """An error over the size of the predictions. It is infinite where either is NaN."""
+def size(at_probes: FloatArray) -> FloatArray:
+    """That of the predictions, (probes, k, lams), at each λ."""
     everywhere, at_rows = (
         norms(values) / math.sqrt(len(values)) for values in (at_probes, at_probes[: BULK // 2])
     )
     # A fit that swings widely in a gap must not make its errors elsewhere look small.
-    size = np.clip(2 * at_rows, everywhere / 10, everywhere)
-    ratio = error / np.maximum(size, 1e-300)
+    return np.maximum(np.clip(2 * at_rows, everywhere / 10, everywhere), 1e-300)
+
+
+def relative(error: FloatArray, at_probes: FloatArray) -> FloatArray:
+    """An error over the `size` of the predictions. It is infinite where either is NaN."""
+    ratio = error / size(at_probes)
     return np.where(np.isnan(ratio), np.inf, ratio)

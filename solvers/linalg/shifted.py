@@ -6,7 +6,7 @@ with NaN for a shift at which A + μI is not positive definite in floating point
 
 import math
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ class Solutions(NamedTuple):
     solutions: FloatArray  # (n, k, shifts)
     influences: FloatArray  # (n, mixtures, shifts): how the right-hand side moves the predictions
     error: FloatArray  # of the predictions, relative
+    draws: FloatArray  # (n, draws, shifts): of rounding's effect, in any unit
+    size: FloatArray  # of the predictions
 
 
 def path_seconds(n: int, columns: int, shifts: int, may_copy: bool = True) -> float:
@@ -82,21 +84,17 @@ def _solve_with_error(
     `K_probes`. First order is enough while E is small beside A + μI, which one random column tests.
     """
     k, s = B.shape[1], np.sqrt(np.abs(noise))
-    path = route(
-        A, np.column_stack([B, probes.mixtures(K_probes), s * _random_column(len(A))]), shifts
-    )
-    x, h = path[:, :k], path[:, k:-1]
+    random = probes.random_columns(len(A))
+    path = route(A, np.column_stack([B, probes.mixtures(K_probes), s[:, None] * random]), shifts)
+    x, h, moved = np.split(path, [k, k + probes.MIXTURES], axis=1)
     at_probes = (K_probes @ path.reshape(len(A), -1)).reshape(len(K_probes), -1, len(shifts))[:, :k]
     summing = probes.norms(x, np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / len(K_probes)))
     effect = probes.norms(h, s) * probes.norms(x, s) + summing
     error = probes.relative(rounding * effect, at_probes)
-    error[~(rounding * probes.norms(path[:, -1:], s) < _FIRST_ORDER)] = np.inf
-    return Solutions(x, h, error + 4 * EPS)
-
-
-@lru_cache(maxsize=64)
-def _random_column(n: int) -> FloatArray:
-    return np.random.default_rng(n).standard_normal(n)
+    error[~(rounding * probes.norms(moved[:, :1], s) < _FIRST_ORDER)] = np.inf
+    moved *= probes.norms(x, s)
+    moved += probes.summing_draws(x)
+    return Solutions(x, h, error + 4 * EPS, moved, probes.size(at_probes))
 
 
 def mirror(A: FloatArray) -> None:

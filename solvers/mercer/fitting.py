@@ -66,10 +66,6 @@ class Series(CheckedPredictor):
     error: FloatArray
     _deeper: dict[float, _Pair] = field(default_factory=dict)
 
-    @property
-    def tol(self) -> float:
-        return self.problem.tol
-
     def checked(self, T: FloatArray) -> tuple[FloatArray, FloatArray]:
         misses = np.zeros(len(self.error))
         with np.errstate(all="ignore"):  # overflow becomes an infinite error
@@ -119,7 +115,7 @@ def solve(problem: Problem) -> Solution:
     with np.errstate(all="ignore"):
         pair, error = _fit(problem, extent)
     pair.coefficients[0][..., np.isinf(error)] = np.nan
-    kept = replace(problem, client=None)
+    kept = replace(problem, client=None, at=None)
     if problem.X.nbytes + problem.y.nbytes < problem.memory / 16:  # the caller may reuse its arrays
         weights = None if problem.weights is None else problem.weights.copy()
         kept = replace(kept, X=problem.X.copy(), y=problem.y.copy(), weights=weights)

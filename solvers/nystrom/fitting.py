@@ -29,7 +29,7 @@ def needs(sizes: Sizes, rank: int | None) -> float:
     pool = min(n, max(POOL * m, MIN_POOL) + m + WORST_ROWS)
     choosing = 8 * (pool * (m + 3 * d + k + 8) + 3 * m * m + 400 * min(pool, 1024))
     m += probes.PROBES
-    solving = 8 * m * (5 * m + 5 * (k + probes.MIXTURES + 1) * lams)
+    solving = 8 * m * (5 * m + 5 * (k + probes.MIXTURES + 2 * probes.DRAWS) * lams)
     return max(choosing, solving + thread_bytes(m, d, k))
 
 
@@ -60,7 +60,7 @@ def solve(problem: Problem) -> Solution:
         fit = _fit_growing_basis if _fixed_rank(problem) is None else _fit_fixed_basis
         basis, path = fit(problem, passes, sample, rng)
     predictor = Expansion(problem.kernel, basis.centers, path.coefficients)
-    return Solution(predictor, path.rounding + path.truncation)
+    return Solution(predictor, path.rounding + path.truncation, path.witness)
 
 
 METHOD = Method("nystrom", cost, solve, streams=True)
@@ -69,7 +69,7 @@ METHOD = Method("nystrom", cost, solve, streams=True)
 def _fit_fixed_basis(
     problem: Problem, passes: Passes, sample: FloatArray, rng: np.random.Generator
 ) -> tuple[Basis, BasisFit]:
-    basis, T_probes = requested(problem, rng), probes.probe_points(sample)
+    basis, T_probes = requested(problem, rng), probes.probe_points(sample, problem.at)
     m = len(basis.centers)
     if basis.complete and iterative.seconds(problem, m) < _gram_seconds(problem, m):
         path = iterative.fit_iteratively(problem, passes, basis, T_probes, sample)
@@ -98,7 +98,7 @@ def _fit_growing_basis(
     in_gaps = worst_rows = np.empty((0, problem.d))
     while True:
         basis = pivoted(problem, rank, rng, target_residual, extra_rows, in_gaps)
-        T_probes = worst_probes(problem.kernel, basis, np.vstack([sample, worst_rows]), rng)
+        T_probes = worst_probes(problem, basis, np.vstack([sample, worst_rows]), rng)
         path = fit_path(problem, passes, basis, T_probes, whiten=True, measure=True)
         too_coarse = resolved & (
             path.truncation > np.maximum(problem.tol - path.rounding, path.rounding)

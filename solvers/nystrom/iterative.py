@@ -13,15 +13,17 @@ from scipy.linalg import lapack
 import solvers.linalg.probes as probes
 import solvers.linalg.shifted as shifted
 from solvers.arrays import FloatArray, Indices, column_sizes, spans
+from solvers.fit import Expansion
 from solvers.kernels.base import Kernel
 from solvers.kernels.rounding import entry_rounding
 from solvers.linalg.compiled_kernel import CompiledKernel, fastest
 from solvers.linalg.gradients import System
 from solvers.linalg.products import Normal
+from solvers.linalg.witness import Witness, pooled, scaled
 from solvers.method import FLOP
 from solvers.nystrom.basis import Basis
 from solvers.nystrom.moments import Features, Passes
-from solvers.nystrom.path import BasisFit, rounding_effect, solve_triangular
+from solvers.nystrom.path import BasisFit, rounding_draws, rounding_effect, solve_triangular
 from solvers.parallel.threads import share
 from solvers.problem import Problem
 
@@ -78,9 +80,16 @@ def fit_iteratively(
     )
     columns, own = np.divmod(np.arange(k * lams), lams)
     c, r = system.solve(B[:, columns], own)
-    correction = (K_probes @ preconditioner(r, own)).reshape(-1, k, lams)
-    c, mixtures = c.reshape(m, k, lams), probes.mixtures(K_probes)
-    h = np.stack([preconditioner(mixtures, np.full(probes.MIXTURES, i)) for i in range(lams)], -1)
+    step = preconditioner(r, own).reshape(m, k, lams)
+    correction = np.tensordot(K_probes, step, 1)
+    c, causes = (
+        c.reshape(m, k, lams),
+        np.hstack([probes.mixtures(K_probes), probes.random_columns(m)]),
+    )
+    solved = np.stack(
+        [preconditioner(causes, np.full(causes.shape[1], i)) for i in range(lams)], -1
+    )
+    h, moved = np.split(solved, [probes.MIXTURES], axis=1)
 
     coefficients = solve_triangular(L, c, transposed=True)
     entry = math.sqrt(problem.mean_weight * np.abs(kernel.diagonal(sample)).mean())
@@ -88,8 +97,13 @@ def fit_iteratively(
     effect = rounding_effect(problem, basis, K_probes, coefficients, h, entry, residual)
     effect *= entry_rounding(problem.kernel, T_probes, n)
     effect += 1.4 * probes.norms(correction) / math.sqrt(probes.PROBES)
-    error = probes.relative(effect, np.tensordot(K_probes, c, 1))
-    return BasisFit(coefficients * scales[:, None], error, np.zeros(lams), np.empty((0, d)))
+    at_probes = np.tensordot(K_probes, c, 1)
+    error, size = probes.relative(effect, at_probes), probes.size(at_probes)
+    moved = scaled(moved, K_probes, error) + scaled(pooled(step), K_probes, error)
+    draws = rounding_draws(basis, K_probes, coefficients, moved, error, size)
+    witness = Witness(Expansion(problem.kernel, basis.centers, draws), scales, size)
+    coefficients *= scales[:, None]
+    return BasisFit(coefficients, error, np.zeros(lams), np.empty((0, d)), witness)
 
 
 class _Preconditioner:

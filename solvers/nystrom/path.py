@@ -8,11 +8,16 @@ from scipy.linalg import lapack
 
 import solvers.linalg.probes as probes
 import solvers.linalg.shifted as shifted
-from solvers.arrays import FloatArray
+from solvers.arrays import EPS, FloatArray
+from solvers.fit import Expansion
+from solvers.kernels.base import Kernel
 from solvers.kernels.rounding import entry_rounding
+from solvers.linalg.witness import Witness, scaled
 from solvers.nystrom.basis import Basis
 from solvers.nystrom.moments import Features, Moments, Passes
 from solvers.problem import Problem
+
+_WITNESSES = 96  # rows, which stand for all that the basis leaves out
 
 
 class BasisFit(NamedTuple):
@@ -22,6 +27,7 @@ class BasisFit(NamedTuple):
     rounding: FloatArray  # relative error against the estimator on this basis
     truncation: FloatArray  # that estimator's distance from the exact one, if it was measured
     worst_points: FloatArray  # the rows that the basis spans least well
+    witness: Witness
 
 
 def fit_path(
@@ -52,7 +58,7 @@ def fit_path(
 
     scales = probes.column_scales(sums.y_squares / sums.rows)
     B = B / scales
-    c, h, error = shifted.solve_path(A, B, K_probes, problem.shifts, problem.tol)
+    c, h, error, draws, size = shifted.solve_path(A, B, K_probes, problem.shifts, problem.tol)
     at_probes = np.tensordot(K_probes, c, 1)
     coefficients = solve_triangular(basis.L, c, transposed=True)
 
@@ -77,8 +83,36 @@ def fit_path(
         )
         omitted = _truncation(problem, sums, scales, c, gain * math.sqrt(problem.mean_weight))
         truncation = probes.relative(omitted, at_probes)
+    centers = basis.centers
+    draws = rounding_draws(basis, K_probes, coefficients, draws, rounding + truncation, size)
+    if measure:
+        centers, left_out = _omitted_draws(problem.kernel, basis, sums.worst_points[:_WITNESSES])
+        left_out = scaled(left_out, problem.kernel.matrix(T_probes, centers), truncation)
+        left_out[:m] += draws
+        draws = left_out
     coefficients *= scales[:, None]
-    return BasisFit(coefficients, rounding, truncation, sums.worst_points)
+    witness = Witness(Expansion(problem.kernel, centers, draws), scales, size)
+    return BasisFit(coefficients, rounding, truncation, sums.worst_points, witness)
+
+
+def rounding_draws(
+    basis: Basis,
+    K_probes: FloatArray,
+    coefficients: FloatArray,
+    moved: FloatArray,
+    error: FloatArray,
+    size: FloatArray,
+) -> FloatArray:
+    """For a `Witness`, from draws of the error in the whitened coefficients."""
+    draws = solve_triangular(basis.L, scaled(moved, K_probes, error), transposed=True)
+    return draws + EPS * probes.summing_draws(coefficients) / size
+
+
+def _omitted_draws(kernel: Kernel, basis: Basis, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The centres and coefficients of Σᵢ E(·, xᵢ) zᵢ over these rows, for random z."""
+    z = probes.random_columns(len(rows))
+    spanned = solve_triangular(basis.L, basis.features(kernel, rows).T @ z, transposed=True)
+    return np.vstack([basis.centers, rows]), np.vstack([-spanned, z])[:, :, None]
 
 
 def rounding_effect(

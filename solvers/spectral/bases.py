@@ -9,14 +9,18 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, null_space, qr
 
+import solvers.linalg.probes as probes
 from solvers.arrays import EPS, FloatArray, spans
 from solvers.fit import Expansion
 from solvers.kernels.base import Kernel
+from solvers.kernels.inner_product import Exponential
 from solvers.kernels.radial import Radial
 from solvers.kernels.rounding import entry_rounding
-from solvers.spectral.filters import RIDGE, Filter
+from solvers.method import Predictor
+from solvers.spectral.filters import Filter
+from solvers.spectral.monomials import Modes, Monomials, Polynomials, fades_out, monomial_count
 
 Features = Callable[[FloatArray], FloatArray]
 
@@ -49,8 +53,12 @@ class Basis:
         """PY, for Y of shape (n, k)."""
         raise NotImplementedError
 
-    def _noise_covariance(self) -> FloatArray:
-        """PPᵀ, or only its diagonal if the rows have no weights."""
+    def _mode_noise(self) -> FloatArray:
+        """The diagonal of PW⁻¹Pᵀ."""
+        raise NotImplementedError
+
+    def _weighted_covariance(self) -> FloatArray:
+        """PPᵀ."""
         raise NotImplementedError
 
     def at(self, T: FloatArray) -> FloatArray:
@@ -59,10 +67,13 @@ class Basis:
             self._at = T.copy(), self._evaluate(T)
         return self._at[1]
 
-    @cached_property
+    @property
+    def _floor(self) -> float:
+        return float(4 * EPS * math.sqrt(len(self.eigenvalues)) * self.eigenvalues[0])
+
+    @property
     def rank(self) -> int:
-        floor = 4 * EPS * math.sqrt(len(self.eigenvalues)) * self.eigenvalues[0]
-        return int(np.count_nonzero(self.eigenvalues > floor))
+        return int(np.count_nonzero(self.eigenvalues > self._floor))
 
     def gains(self, filter: Filter, lam: FloatArray) -> FloatArray:
         """g(s), with a column for each λ. At λ = 0 every filter is the pseudo-inverse."""
@@ -71,7 +82,23 @@ class Basis:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.where(lam > 0, filter.gain(s, np.where(lam > 0, lam, 1)), inverse)
 
-    def error(self, filter: Filter, lam: FloatArray) -> FloatArray:
+    def error(
+        self, filter: Filter, lam: FloatArray, at: tuple[FloatArray, FloatArray] | None = None
+    ) -> FloatArray:
+        """The relative error of a fit among the rows; or, given `at` = (T, Y), of Y's fit at T."""
+        error = self._error(filter, lam)
+        if at is None or not len(at[0]):
+            return error
+        gains, (rows, shares) = self.gains(filter, lam), probes.stand_ins(at[0])
+        there, loads = self._evaluate(at[0][rows]), self.project(at[1])[:, :, None] * gains[:, None]
+        with np.errstate(all="ignore"):
+            # Rounding acts like noise in y. An interpolant passes that on at its own size.
+            noise = np.sqrt(shares @ there**2 * self._mode_noise() @ gains**2)
+            size = probes.norms(np.tensordot(there, loads, 1), np.sqrt(shares))
+            growth = size / (np.linalg.norm(at[1]) / math.sqrt(self.n))
+            return np.asarray(error * np.fmax(1, noise / np.fmax(1, growth)))
+
+    def _error(self, filter: Filter, lam: FloatArray) -> FloatArray:
         """Rounding moves each eigenvalue by about ε times the largest, and g magnifies that."""
         s, gains = self.eigenvalues, np.abs(self.gains(filter, lam))
         size = np.maximum(1, (s[:, None] * gains).max(axis=0))  # descent may diverge
@@ -84,11 +111,17 @@ class Basis:
                 magnified = np.where(lam > 0, np.maximum(magnified, at_cut), magnified)
             error = EPS * (1 + 4 * s[0] * magnified) + self.inherited_error
             error += self.rounding * magnified if self.rounding else 0
-        return np.where(np.isnan(error) | ((lam == 0) & self._lost_rank), np.inf, error)
+        lost = (lam == 0) & bool(not lam.all() and self._lost_rank())
+        return np.where(np.isnan(error) | lost, np.inf, error)
 
-    @property
     def _lost_rank(self) -> bool:
-        return False
+        """Whether rounding may hide eigenvalues that are not 0, which λ = 0 would fit in full."""
+        if not 0 < self.rank < len(self.eigenvalues) or self.rank >= len(np.unique(self.X, axis=0)):
+            return False
+        return self._hides_modes()
+
+    def _hides_modes(self) -> bool:
+        return fades_out(self.eigenvalues[: self.rank], self._floor)
 
     def predict(self, T: FloatArray, Y: FloatArray, gains: FloatArray) -> FloatArray:
         """The fits to Y at T, (t, k, λ)."""
@@ -109,7 +142,7 @@ class Basis:
 
     @cached_property
     def _covariance(self) -> FloatArray:
-        return self._noise_covariance()
+        return self._weighted_covariance() if self.is_weighted else self._mode_noise()
 
     def coefficients(self, Y: FloatArray, gains: FloatArray) -> FloatArray:
         """Of the kernel at `X`, or of the features: (m, k, λ)."""
@@ -147,39 +180,80 @@ class KernelBasis(Basis):
     def __init__(self, kernel: Kernel, X: FloatArray, weights: FloatArray | None) -> None:
         super().__init__(X, weights)
         self.kernel, self.roots = kernel, np.sqrt(self.weights)[:, None]
+        self._finite: tuple[Monomials, Modes] | None = None
+        count = monomial_count(kernel, X.shape[1])
+        if count and 2 * count <= len(self.X) and self._by_monomials():
+            return
         matrix = kernel.matrix(self.X, self.X)
         matrix *= self.roots / self.n
         matrix *= self.roots.T
         if (rounding := entry_rounding(kernel, self.X, len(self.X))) > EPS:
             self.rounding = 2 * rounding * matrix.trace() / math.sqrt(len(matrix))
         self._decompose(matrix)
+        if count and self.eigenvalues[min(count, len(matrix)) - 1] < 1e-8 * self.eigenvalues[0]:
+            self._by_monomials()
+
+    def _by_monomials(self) -> bool:
+        """Decompose without forming K, unless the monomials are ill conditioned too."""
+        monomials = Monomials.on(self.kernel, self.X.min(axis=0), self.X.max(axis=0))
+        self.kernel.tiles(self.X, self.X)  # refuses points at which it overflows
+        Q, R = qr(monomials(self.X) * self.roots / math.sqrt(self.n))
+        size = min(R.shape)
+        modes = Modes.of(R[:size], monomials.to_features())
+        if not (modes.condition < 1e12 and len(modes.roots)):
+            return False
+        Q[:, :size] = Q[:, :size] @ np.hstack([modes.left, null_space(modes.left.T)])
+        self.eigenvalues = np.pad(modes.roots**2, (0, len(Q) - len(modes.roots)))
+        self.vectors, self._finite = Q, (monomials, modes)
+        return True
+
+    @property
+    def _floor(self) -> float:
+        return 0.0 if self._finite else super()._floor
+
+    def _error(self, filter: Filter, lam: FloatArray) -> FloatArray:
+        if self._finite is None:
+            return super()._error(filter, lam)
+        return self._finite[1].error(self.gains(filter, lam)[: self.rank])
 
     def _evaluate(self, T: FloatArray) -> FloatArray:
+        if self._finite is not None:
+            monomials, modes = self._finite
+            values = monomials(T) @ (modes.coefficients * modes.roots * math.sqrt(self.n))
+            return np.pad(values, ((0, 0), (0, len(self.X) - self.rank)))
         return (self.kernel.matrix(T, self.X) * self.roots.T) @ self.vectors
 
     def project(self, Y: FloatArray) -> FloatArray:
         return self.vectors.T @ (self.roots * Y[self.live]) / self.n
 
-    def _noise_covariance(self) -> FloatArray:
-        if not self.is_weighted:
-            return np.full(self.n, 1 / self.n**2)
+    def _mode_noise(self) -> FloatArray:
+        return np.full(len(self.X), 1 / self.n**2)
+
+    def _weighted_covariance(self) -> FloatArray:
         scaled = self.vectors * (self.roots / self.n)
         return scaled.T @ scaled
 
-    @cached_property
-    def _lost_rank(self) -> bool:
-        """Whether rounding hides eigenvalues that the kernel is known to have."""
-        strictly_definite = isinstance(self.kernel, Radial) and self.rank < len(self.X)
-        return strictly_definite and self.rank < len(np.unique(self.X, axis=0))
+    def _hides_modes(self) -> bool:
+        if isinstance(self.kernel, Radial | Exponential) or super()._hides_modes():
+            return True  # those kernels are strictly definite
+        # A mode that is truly 0 vanishes between the rows too; and distinct rows that the kernel
+        # cannot tell apart at all have lost every mode but one.
+        K = self.kernel.matrix(probes.probe_points(self.X, None), self.X) * self.roots.T
+        between = np.linalg.norm(K @ self.vectors[:, self.rank :]) / np.linalg.norm(K)
+        alike = np.ptp(K / self.roots.T) < 1e-6 * np.abs(K / self.roots.T).max()
+        return bool(alike or between > 100 * self._floor / self.eigenvalues[self.rank - 1])
 
     def coefficients(self, Y: FloatArray, gains: FloatArray) -> FloatArray:
         return self.roots[:, :, None] * super().coefficients(Y, gains)
 
-    def interpolant(self, Y: FloatArray, copies: int) -> tuple[Expansion, FloatArray]:
-        """The least-squares fit of least norm to Y, and its error, repeated for `copies` λ."""
-        zero = np.zeros(copies)
-        coefficients = self.coefficients(Y, self.gains(RIDGE, zero))
-        return Expansion(self.kernel, self.X, coefficients), self.error(RIDGE, zero)
+    def predictor(self, Y: FloatArray, gains: FloatArray) -> Predictor:
+        """The fits to Y, in a form that needs no eigenvectors."""
+        if self._finite is None:
+            return Expansion(self.kernel, self.X, self.coefficients(Y, gains))
+        monomials, modes = self._finite
+        loads = self.project(Y)[: self.rank, :, None] * gains[: self.rank, None]
+        coefficients = modes.coefficients * modes.roots * math.sqrt(self.n)
+        return Polynomials(monomials, np.tensordot(coefficients, loads, 1))
 
     def rkhs_norms2(self, y: FloatArray, gains: FloatArray) -> FloatArray:
         return super().rkhs_norms2(y, gains * np.sqrt(self.n * self.eigenvalues)[:, None])
@@ -216,9 +290,10 @@ class FeatureBasis(Basis):
         sums = sum(self.features(self.X[rows]).T @ weighted[rows] for rows in _blocks(self.X))
         return np.asarray(self.vectors.T @ sums / self.n)
 
-    def _noise_covariance(self) -> FloatArray:
-        if not self.is_weighted:
-            return self.eigenvalues / self.n
+    def _mode_noise(self) -> FloatArray:
+        return self.eigenvalues / self.n
+
+    def _weighted_covariance(self) -> FloatArray:
         return self.vectors.T @ self._gram(self.weights**2) @ self.vectors / self.n
 
 

@@ -105,7 +105,8 @@ class _Judge:
             gaps, count = np.diff(knots), min(_WIDEST_GAPS, n - 1)
             chosen = np.append(np.minimum(spread, n - 2), np.argpartition(gaps, -count)[-count:])
             steps = np.minimum(gaps[chosen] / 3, process.reach)
-            ends = knots[[0, -1]] + [-steps.max(), steps.max()]
+            beyond = np.array([steps.max(), process.reach])  # further out, errors die away
+            ends = np.append(knots[0] - beyond, knots[-1] + beyond)
             probes = np.hstack([probes, knots[chosen] + steps, knots[chosen + 1] - steps, ends])
         self._where, self._factors = stencil(process, knots, probes)
         self._drift = EPS * (16 + math.sqrt(n))  # rounding accumulates along the chain

@@ -33,8 +33,13 @@ class Ridge:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def path(
-        self, X: FloatArray, y: FloatArray, log_lam: FloatArray, weights: FloatArray | None = None
+        self,
+        X: FloatArray,
+        y: FloatArray,
+        log_lam: FloatArray,
+        weights: FloatArray | None = None,
+        at: FloatArray | None = None,
     ) -> Path:
         """The fits to y, of shape (n,) or (n, k), at each λ. It never warns."""
-        fit = solve_quietly(self.kernel, X, y, log_lam, weights=weights, **self.options)
+        fit = solve_quietly(self.kernel, X, y, log_lam, weights=weights, at=at, **self.options)
         return Path(fit, np.array(fit.error))

@@ -42,7 +42,7 @@ def test_a_weighted_path_matches_a_dense_solve_near_the_data_and_far_away(kernel
 @pytest.mark.parametrize("case", awkward_data())
 def test_awkward_data(case):
     X, y, T, weights = awkward_data()[case]
-    fit = solve(Gaussian(), X, y, -7, weights=weights, method="fourier")
+    fit = solve(Gaussian(), X, y, -7, weights=weights, at=T, method="fourier")
     assert_close(fit.predict(T), dense(gaussian, X, y, -7, T, weights))
 
 

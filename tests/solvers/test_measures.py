@@ -104,7 +104,8 @@ def test_the_error_of_an_interpolant_is_never_understated():
             )
             exact = np.array((k * mpmath.lu_solve(K, y[:12].tolist())).tolist(), float)[:, 0]
         fit = solvers.solving.solve_quietly(solvers.Gaussian(length_scale), x, y[:12], -np.inf)
-        assert np.linalg.norm(fit.predict(t) - exact) <= 10 * fit.error * np.linalg.norm(exact)
+        values, error = fit.predict_with_error(t)
+        assert np.linalg.norm(values - exact) <= 10 * error * np.linalg.norm(exact)
 
 
 def test_the_intercept_is_not_penalised():

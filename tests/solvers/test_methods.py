@@ -215,7 +215,7 @@ def peak_of(*args, **options):
     ("method", "n", "k", "lams", "memory"),
     [
         ("direct", 1300, 1, 1, 24e6),
-        ("direct", 700, 5, 12, 15e6),
+        ("direct", 700, 5, 12, 16e6),
         ("nystrom", 4000, 3, 12, 20e6),
         ("blockwise", 1500, 8, 5, 8e6),
     ],

@@ -1,6 +1,6 @@
 """Seeded problems with heavy tails, clusters, duplicates, uneven scales and extreme weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -110,3 +110,20 @@ def draw(seed):
     log_lam = rng.uniform(-16 if large else -45 if n < 32 else -25, -4) + np.log(weights.mean())
     tol = float(rng.choice([1e-4, 1e-6, 1e-6, 1e-6, 1e-8]))
     return Case(seed, law, name, weighting, scale, X, y, weights, log_lam, tol, T)
+
+
+def shifted(seed):
+    """The same problems, with T moved or widened by a tenth of the data's range to thrice it."""
+    case, rng = draw(seed), np.random.default_rng([seed, 1])
+    X = case.X[case.weights > 0]
+    T, reach = X[rng.integers(len(X), size=150)], 10 ** rng.uniform(-1, 0.5) * np.ptp(X, axis=0)
+    if case.name.startswith(("gaussian", "matern")):  # further out, every fit is zero
+        reach = np.minimum(reach, 3 * case.scale)
+    kind = rng.choice(["moved", "widened", "beyond"])
+    if kind == "moved":
+        T = T + reach * rng.normal(size=len(reach))
+    elif kind == "widened":
+        T = T + reach * rng.normal(size=T.shape)
+    else:
+        T = X[np.argmax(X[:, 0])] + reach * rng.random(T.shape)
+    return replace(case, T=np.abs(T) if case.name == "brownian" else T)

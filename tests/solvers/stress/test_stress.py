@@ -17,7 +17,7 @@ from solvers.method import Unsuitable
 from solvers.solving import solve_quietly
 from solvers.spectral.bases import KernelBasis
 from solvers.spectral.filters import Iterated
-from tests.solvers.stress.problems import draw
+from tests.solvers.stress.problems import draw, shifted
 from tests.solvers.stress.reference import EXTENDED, predictions
 
 pytestmark = pytest.mark.skipif(not EXTENDED, reason="long double is no wider than double here")
@@ -26,8 +26,10 @@ PROBLEMS = int(os.environ.get("STRESS_PROBLEMS", "24"))
 ONCE_MISSED = [57, 529, 657]  # by probes that did not search
 
 
-def distance(found, exact):
-    return np.nan_to_num(np.linalg.norm(found - exact) / np.linalg.norm(exact), nan=np.inf)
+def distance(found, exact, least=0.0):
+    """`least` is the size to measure against where the fit has died away."""
+    size = max(np.linalg.norm(exact), least * np.sqrt(exact.size))
+    return np.nan_to_num(np.linalg.norm(found - exact) / size, nan=np.inf)
 
 
 def grid_cells(case):
@@ -35,7 +37,7 @@ def grid_cells(case):
     return np.prod(np.ptp(case.X, axis=0) / case.scale + 6)
 
 
-def attempts(case):
+def attempts(case, at):
     """For each method that takes the problem: its predictions, and the error that it reports."""
     weights = None if case.weighting == "none" else case.weights
     path = case.log_lam + np.arange(12 if case.seed % 8 == 7 else 1)
@@ -46,7 +48,7 @@ def attempts(case):
         if method == "fourier" and case.X.shape[1] > 1 and grid_cells(case) > 1000:
             continue  # minutes of work, which `auto` would never choose
         try:
-            fit = solve_quietly(case.kernel, case.X, case.y, path, method=method, **options)
+            fit = solve_quietly(case.kernel, case.X, case.y, path, method=method, at=at, **options)
         except ValueError as refusal:
             assert method != "auto"
             assert isinstance(refusal, Unsuitable) or "but memory is" in str(refusal)
@@ -55,15 +57,20 @@ def attempts(case):
         yield method, values[:, 0], error[0]
 
 
-def test_no_method_is_silently_wrong_and_few_warnings_are_needless():
+@pytest.mark.parametrize("where", ["among the rows", "beyond them", "beyond them, given as at"])
+def test_no_method_is_silently_wrong_and_few_warnings_are_needless(where):
     silent, outcomes = [], defaultdict(list)
-    for case in map(draw, sorted({*range(PROBLEMS), *ONCE_MISSED})):
+    among, told = where == "among the rows", where.endswith("as at")
+    seeds = {*range(PROBLEMS), *ONCE_MISSED} if among else range(told, PROBLEMS, 2)
+    for case in map(draw if among else shifted, sorted(seeds)):
         exact = case.exact(decimals=len(case.X) < 32 and case.log_lam < -22)
-        for method, values, error in attempts(case):
+        least = 0 if among else np.sqrt(np.mean(case.y**2)) / 2
+        for method, values, error in attempts(case, case.T if told else None):
             warned = not error <= case.tol
-            if not warned and distance(values, exact) > 3 * case.tol and case.log_lam < -20:
+            hard = case.log_lam < -20 or case.name == "polynomial"
+            if not warned and distance(values, exact, least) > 3 * case.tol and hard:
                 exact = case.exact(decimals=True)  # the long doubles may be the ones at fault
-            times_tol = distance(values, exact) / case.tol
+            times_tol = distance(values, exact, least) / case.tol
             outcomes[method].append(
                 (warned, warned and times_tol < 0.1, 0 if warned else times_tol)
             )
