@@ -1,5 +1,6 @@
 """Every touch of the file system. The rest of the cube knows only keys, such as `risk/c/0/0`."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -15,6 +16,7 @@ from orchestrator.errors import InputError, RunError
 from orchestrator.locations import Location
 
 _WRITERS = 8
+_STALE_READS = 5
 
 
 @contextmanager
@@ -46,6 +48,17 @@ def replacing(path: Path) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
+def _read(path: Path) -> bytes:
+    """On NFS an open file goes stale when another host replaces it, and must be opened again."""
+    for _ in range(_STALE_READS):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+    return path.read_bytes()
+
+
 class Disk:
     """A cube's folder. A change is atomic at once, and survives a power cut after `flush`."""
 
@@ -62,7 +75,7 @@ class Disk:
 
     def get(self, key: str) -> bytes | None:
         try:
-            return (self.path / key).read_bytes()
+            return _read(self.path / key)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:  # it may be transient, so it must not count as damage

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,8 @@ def export(cube: Location, target: Location) -> list[str]:
             f"{target} must end in .csv or .parquet (a table), .nc (netCDF), "
             "or .zarr (a sorted copy)."
         )
+    if kind == ".nc" and find_spec("netCDF4") is None:
+        raise InputError(f"Writing {target} needs netCDF4. Run: pip install netCDF4")
     file = None if kind == ".zarr" else local_path(target)
     if file is None and not storage_at(target).is_vacant():
         raise InputError(f"{target} exists, and is never overwritten. Choose another name.")

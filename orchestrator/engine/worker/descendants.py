@@ -87,10 +87,17 @@ def _extra_memory(process: psutil.Process, children: list[psutil.Process]) -> in
     total = -process.memory_info().rss
     for member in [process, *children]:
         with suppress(psutil.Error):
-            # Forks share most of their pages, which a sum of resident sets would count in each.
-            held = member.memory_full_info()
-            total += getattr(held, "pss", held.uss)
+            total += _held(member)
     return max(0, int(total))
+
+
+def _held(process: psutil.Process) -> int:
+    """Forks share most of their pages, which a sum of resident sets would count in each."""
+    try:
+        held = process.memory_full_info()
+    except psutil.AccessDenied:  # macOS gives only the resident set without privileges
+        return int(process.memory_info().rss)
+    return int(getattr(held, "pss", held.uss))
 
 
 def kill_descendants(scratch: str) -> None:
