@@ -4,6 +4,7 @@ Every write is conditional on what it replaces. So one that arrives late, from a
 out or a driver that was replaced, can never undo a newer one.
 """
 
+import json
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -22,7 +23,7 @@ T = TypeVar("T")
 DRIVER_PATIENCE = 900.0  # the seconds for which a driver tries a failing request again
 PATIENCE = 8.0  # the same for any other process, and only if the failure is transient
 _WRITERS = 8
-_UNFINISHED = f"{DRIVER}/unfinished"  # marks keys that are ours, although they have no root
+_UNFINISHED = f"{DRIVER}/unfinished"  # lists the names that are ours, although they have no root
 
 
 @dataclass
@@ -52,12 +53,12 @@ class Bucket:
         return self.get(key) is not None or bool(self._keys(key))
 
     def is_vacant(self) -> bool:
-        if set(self._keys("")) <= {"", f"{DRIVER}/"}:
-            return True
-        return self.get(_UNFINISHED) is not None and not any(map(self.get, ROOTS))
+        if self._has_root():
+            return False
+        return self._names() <= self._unfinished()
 
     def get(self, key: str) -> bytes | None:
-        return self._request(partial(self._server.get, self._full(key)))
+        return self._request(partial(self._server.get_tagged, self._full(key)))[0]
 
     def put(self, key: str, content: bytes) -> None:
         self._swap(key, content, lambda _: None, leased=True)
@@ -87,44 +88,97 @@ class Bucket:
         pass
 
     def fill(self, contents: Mapping[str, bytes]) -> None:
-        """Put a whole cube in a vacant place. It becomes one when its root arrives."""
-        self.discard()
-        self.put_all({key: content for key, content in contents.items() if key not in ROOTS})
-        for key in ROOTS:
-            self.put(key, contents[key])
+        """Put a whole cube in a vacant place. It becomes one when its root arrives.
+
+        The place only looked vacant, so nothing is replaced that is not marked as unfinished.
+        """
+
+        def refuse(old: bytes | None) -> None:
+            if old is not None:
+                raise InputError(
+                    f"{self.path} holds objects that its server did not list. They are left as "
+                    "they are. Try again later, or choose another name."
+                )
+
+        def create(key: str) -> None:
+            self._swap(key, contents[key], refuse, leased=True)
+
+        for name in self._unfinished():
+            self.delete(name)
+        spares = {key for key in contents if key.startswith(f"{DRIVER}/")}
+        self._mark_unfinished({key.partition("/")[0] for key in contents.keys() - spares})
+        try:
+            with ThreadPoolExecutor(_WRITERS) as pool:
+                list(pool.map(create, contents.keys() - spares - set(ROOTS)))
+                self._delete_staged()
+                list(pool.map(create, spares - set(ROOTS)))
+            for key in ROOTS:
+                create(key)
+        except InputError:
+            self._delete(_UNFINISHED)
+            raise
         self._delete(_UNFINISHED)
 
     def discard(self) -> None:
         """Remove all but the lease."""
-        self.put(_UNFINISHED, b"")
+        self._mark_unfinished(names := self._names())
         for key in reversed(ROOTS):
             self._delete(key)
-        for key in self._keys(""):
-            if key not in ("", f"{DRIVER}/"):
-                self.delete(key.rstrip("/"))
-        for key in self._keys(DRIVER):
-            if key == JOURNAL or (key != f"{DRIVER}/" and key.endswith("/")):
-                self.delete(key.rstrip("/"))
+        for name in names:
+            self.delete(name)
+        self._delete_staged()
 
     def require_conditional_writes(self) -> None:
-        """Some servers ignore the conditions, and would let two drivers in."""
+        """Some servers ignore the conditions, and would let two drivers in. Some refuse any."""
+        server, lock = self._server, self._full(LOCK)
+
+        def accepts(tag: str | None) -> bool:
+            return self._request(partial(server.put_if, lock, b"", tag))
+
         self.put(LOCK, b"")
-        for tag in (None, f'"{"0" * 32}"'):
-            if self._request(partial(self._server.put_if, self._full(LOCK), b"", tag)):
-                raise InputError(
-                    f"The server of {self.path} ignores conditional writes (If-Match and "
-                    "If-None-Match), so it cannot keep a second driver out. Upgrade it, or run "
-                    "the study on a disk and copy the cube there."
-                )
+        for bare in (False, True) * 3:  # another driver's trial may change the tag under ours
+            server.bare_tags = bare
+            if accepts(self._request(partial(server.get_tagged, lock))[1]):
+                fault = "ignores" if accepts(None) or accepts(f'"{"0" * 32}"') else None
+                break
+        else:
+            fault = "refuses"
+        if fault:
+            raise InputError(
+                f"The server of {self.path} {fault} conditional writes (If-Match and "
+                "If-None-Match), so it cannot keep a second driver out. Upgrade it, or run "
+                "the study on a disk and copy the cube there."
+            )
 
     @contextmanager
     def held_by(self, holder: Holder) -> Iterator[None]:
         """Meanwhile this process waits out an outage, and confirms the lease before each write."""
         _holders[self.path] = holder
         try:
+            # A crash may have left the mark on a whole cube, which must not gain results under it.
+            if self._unfinished() and self._has_root():
+                self._delete(_UNFINISHED)
             yield
         finally:
             _holders.pop(self.path, None)
+
+    def _has_root(self) -> bool:
+        return any(self.get(key) is not None for key in ROOTS)
+
+    def _names(self) -> set[str]:
+        """The keys and folders at the top, apart from the driver's."""
+        return {key.rstrip("/") for key in self._keys("")} - {"", DRIVER}
+
+    def _unfinished(self) -> set[str]:
+        return set(json.loads(self.get(_UNFINISHED) or b"[]"))
+
+    def _mark_unfinished(self, names: set[str]) -> None:
+        self.put(_UNFINISHED, json.dumps(sorted(names)).encode())
+
+    def _delete_staged(self) -> None:
+        for key in self._keys(DRIVER):
+            if key == JOURNAL or (key != f"{DRIVER}/" and key.endswith("/")):
+                self.delete(key.rstrip("/"))
 
     def _swap(
         self, key: str, content: bytes, check: Callable[[bytes | None], None], leased: bool
@@ -153,7 +207,7 @@ class Bucket:
         """A driver waits through any failure, since a restarting server may say anything."""
         from orchestrator.cube.s3 import Failure
 
-        began, pause = time.monotonic(), 0.1
+        began, pause, renewed = time.monotonic(), 0.1, False
         while True:
             holder = _holders.get(self.path)
             if holder and leased:
@@ -161,6 +215,9 @@ class Bucket:
             try:
                 result = request()
             except Failure as failure:
+                if failure.of_credentials and not renewed:  # the next request reads them afresh
+                    renewed = True
+                    continue
                 now = time.monotonic()
                 patient = holder and not holder.gave_up and not holder.stop.is_set()
                 limit = DRIVER_PATIENCE if patient else PATIENCE if failure.transient else 0
@@ -174,7 +231,8 @@ class Bucket:
                 if holder and patient and now > max(began + 2, holder.quiet_until):
                     holder.quiet_until = now + 120
                     minutes = f"{(limit - now + began) / 60:.0f} minutes"
-                    holder.say(f"Waiting up to {minutes} for {self.path}: {failure}.")
+                    remedy = f" {failure.remedy}" if failure.of_credentials else ""
+                    holder.say(f"Waiting up to {minutes} for {self.path}: {failure}.{remedy}")
                 time.sleep(pause)
                 pause = min(2 * pause, 3.0)
             else:

@@ -1,14 +1,9 @@
-"""Single requests to an S3 server, made through Zarr's store and the file system under it.
+"""Single requests to an S3 server, made through s3fs: Zarr's stores have no conditional write."""
 
-Zarr's interface has no conditional write, so those go to the file system.
-"""
-
-import atexit
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import threading
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from botocore.exceptions import (
@@ -21,16 +16,17 @@ from botocore.exceptions import (
     ProfileNotFound,
 )
 from botocore.exceptions import ConnectionError as Unreachable
-from fsspec.asyn import get_loop, sync
+from fsspec.asyn import sync
 from s3fs import S3FileSystem
-from zarr.core.buffer import default_buffer_prototype
-from zarr.storage import FsspecStore
-
-T = TypeVar("T")
 
 # The caller tries again itself, since it must first make sure that it still may write.
 _CONFIG = {"connect_timeout": 5, "read_timeout": 20, "retries": {"total_max_attempts": 1}}
 _CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+_EXPIRED = ("ExpiredToken", "TokenRefreshRequired", "InvalidToken")  # each comes with status 400
+_RENEWAL = (
+    "Your temporary credentials have expired: log in again. A running process reads new ones from "
+    "~/.aws, but cannot see a new AWS_SESSION_TOKEN."
+)
 _ENDPOINT = "Check the network, and AWS_ENDPOINT_URL."
 
 
@@ -45,8 +41,10 @@ class Failure(Exception):
             self.status = cause.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
             self.transient = self.status in (408, 429, 500, 502, 503, 504)
             self.transient |= self.code == "RequestTimeout"
-            problem = f"{server} answers {self.status} {self.code}"
+            problem = " ".join(map(str, filter(None, [server, "answers", self.status, self.code])))
             remedy = _CREDENTIALS if self.status in (401, 403) else _ENDPOINT
+            if self.code in _EXPIRED:
+                remedy = _RENEWAL
             if self.code == "NoSuchBucket":
                 remedy = "Create the bucket, or check its name and AWS_ENDPOINT_URL."
         elif isinstance(error, NoCredentialsError | PartialCredentialsError | ProfileNotFound):
@@ -63,43 +61,30 @@ class Failure(Exception):
             remedy = "Check ~/.aws/config, and AWS_ENDPOINT_URL, which is like https://HOST:PORT."
         super().__init__(problem)
         self.remedy = remedy
+        self.of_credentials = remedy in (_CREDENTIALS, _RENEWAL)
 
 
 class Server:
     """One bucket on a server. Every method raises `Failure`."""
 
     def __init__(self, bucket: str) -> None:
-        self._fs = S3FileSystem(
-            asynchronous=True,
-            skip_instance_cache=True,
-            use_listings_cache=False,
-            max_concurrency=1,  # or it would ask for each object's size before reading it
-            config_kwargs=dict(_CONFIG),
-        )
-        self._fs.retries = 1
-        self._bucket = bucket
-        self._store = FsspecStore(self._fs, path=bucket, allowed_exceptions=())
-        atexit.register(self._close)
-
-    def get(self, key: str) -> bytes | None:
-        buffer = self._if_present(lambda: self._store.get(key, default_buffer_prototype()))
-        return None if buffer is None else buffer.to_bytes()
+        self._bucket, self._name = bucket, "the server"
+        self._session: S3FileSystem | None = None
+        self._connecting = threading.Lock()
+        self.bare_tags = False  # Ceph, for one, wants an ETag without its quotes in If-Match
 
     def get_tagged(self, key: str) -> tuple[bytes | None, str | None]:
         """An object and its ETag."""
-
-        async def read() -> tuple[bytes, str]:
-            reply = await self._call("get_object", Key=key)
-            async with reply["Body"]:
-                return await reply["Body"].read(), reply["ETag"]
-
-        return self._if_present(read) or (None, None)
+        reply = self._if_present("get_object", Key=key)
+        return (reply["Body"], reply["ETag"]) if reply else (None, None)
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> bool:
         """Write only over the object that has this ETag or, if that is None, over nothing."""
-        condition = {"IfNoneMatch": "*"} if tag is None else {"IfMatch": tag}
+        condition = {"IfNoneMatch": "*"}
+        if tag is not None:
+            condition = {"IfMatch": tag.strip('"') if self.bare_tags else tag}
         try:
-            self._run(lambda: self._call("put_object", Key=key, Body=content, **condition))
+            self._call("put_object", Key=key, Body=content, **condition)
         except Failure as failure:
             if failure.code in ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"):
                 return False
@@ -107,42 +92,59 @@ class Server:
         return True
 
     def delete(self, key: str) -> None:
-        self._if_present(lambda: self._call("delete_object", Key=key))
+        self._if_present("delete_object", Key=key)
 
     def keys(self, folder: str, *, deep: bool) -> list[str]:
-        """Up to a thousand of the keys in a folder. Unless `deep`, a folder in it counts as one."""
+        """All the keys in a folder. Unless `deep`, a folder in it counts as one."""
         options = {"Prefix": f"{folder}/"} | ({} if deep else {"Delimiter": "/"})
-        reply = self._run(lambda: self._call("list_objects_v2", **options))
-        folders = [entry["Prefix"] for entry in reply.get("CommonPrefixes", ())]
-        return folders + [entry["Key"] for entry in reply.get("Contents", ())]
+        keys: list[str] = []
+        while True:  # a page may be short, or even empty, and not be the last
+            reply = self._call("list_objects_v2", **options)
+            keys += [entry["Prefix"] for entry in reply.get("CommonPrefixes", ())]
+            keys += [entry["Key"] for entry in reply.get("Contents", ())]
+            if not reply.get("IsTruncated"):
+                return keys
+            token = reply.get("NextContinuationToken")
+            if token in (None, "", options.get("ContinuationToken")):
+                cut = ClientError({"Error": {"Code": "with a listing that breaks off"}}, "list")
+                raise Failure(cut, self._name)
+            options["ContinuationToken"] = token
 
-    async def _call(self, method: str, **arguments: Any) -> Any:
-        return await self._fs._call_s3(method, Bucket=self._bucket, **arguments)
-
-    def _if_present(self, request: Callable[[], Awaitable[T]]) -> T | None:
+    def _if_present(self, method: str, **arguments: Any) -> Any:
         """Any other 404, such as a proxy's, must not pass for a lost chunk."""
         try:
-            return self._run(request)
+            return self._call(method, **arguments)
         except Failure as failure:
             if failure.code == "NoSuchKey":
                 return None
             raise
 
-    def _run(self, request: Callable[[], Awaitable[T]]) -> T:
+    def _call(self, method: str, **arguments: Any) -> Any:
         try:
-            result: T = sync(get_loop(), request)
+            session = self._connected()
+            reply = session.call_s3(method, Bucket=self._bucket, **arguments)
+            if "Body" in reply:
+                reply["Body"] = sync(session.loop, _read, reply["Body"])
         except Exception as error:
-            raise Failure(error, self._name()) from None
-        return result
+            failure = Failure(error, self._name)
+            if failure.of_credentials:  # a session never reads its files again
+                self._session = None
+            raise failure from None
+        return reply
 
-    def _name(self) -> str:
-        if self._fs._s3 is None:
-            return "the server"
-        return str(urlsplit(self._fs._s3.meta.endpoint_url).netloc.rpartition("@")[2])
+    def _connected(self) -> S3FileSystem:
+        with self._connecting:
+            if (session := self._session) is None:
+                session = S3FileSystem(skip_instance_cache=True, config_kwargs=dict(_CONFIG))
+                session.retries = 1
+                self._name = urlsplit(session.s3.meta.endpoint_url).netloc.rpartition("@")[2]
+                self._session = session
+            return session
 
-    def _close(self) -> None:
-        with suppress(Exception):
-            sync(get_loop(), self._fs._s3.close, timeout=1)
+
+async def _read(body: Any) -> bytes:
+    async with body:
+        return bytes(await body.read())
 
 
 def server_of(bucket: str) -> Server:

@@ -1,4 +1,4 @@
-"""Cubes in a bucket, on a real S3-compatible server."""
+"""Cubes in a bucket, on moto's S3 server, which the tests make misbehave."""
 
 import json
 import random
