@@ -14,8 +14,8 @@ test: .venv/installed-dev
 test-slow: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
-# These need root, and Debian's slurm-wlm, munge, openssh-server and iproute2.
-test-clusters: .venv/installed-dev
+# These need root, micromamba, and the Debian packages that .ci/run installs.
+test-clusters: .venv/installed-dev .venv/gridengine .venv/seaweedfs
 	$(BIN)/pytest --numprocesses 2 -m "slurm or namespaces or standins or bucket"
 
 lint: .venv/installed-dev
@@ -35,9 +35,19 @@ benchmarks: .venv/installed-benchmarks
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv --upgrade-deps .venv
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --prefer-binary --editable .
 	touch $@
 
 .venv/installed-%: .venv/installed
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m pip install --quiet --prefer-binary --editable ".[$*]"
 	touch $@
+
+# Only unpacked: an installation would start a cluster on this machine.
+.venv/gridengine: | .venv/installed
+	rm -rf $@.partial && mkdir $@.partial
+	cd $@.partial && apt-get download -qq $(addprefix gridengine-,common client exec master)
+	for package in $@.partial/*.deb; do dpkg-deb --extract $$package $@.partial || exit; done
+	mv $@.partial $@
+
+.venv/seaweedfs: | .venv/installed
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge seaweedfs

@@ -1,6 +1,6 @@
 # Grid Engine: pip install ".[batch]". Run this on a login node.
 #   orchestrator submit studies/satl_rates.yaml --cluster sge --detach
-# Status: tested against stand-ins for qsub, qstat and qdel, never on a real Grid Engine.
+# Status: tested on a real Grid Engine 8.1.9, with one host.
 cluster: sge
 
 jobs: 4                       # kept at this number: a job that ends is replaced

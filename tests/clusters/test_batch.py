@@ -12,13 +12,14 @@ import pytest
 
 from orchestrator import RunError
 from orchestrator.engine.clusters import by_class, failures
-from orchestrator.engine.clusters.batch import commands, jobs, queues
+from orchestrator.engine.clusters.batch import commands, jobs, queues, replies
 from orchestrator.engine.clusters.batch.queues import State
 from orchestrator.engine.clusters.choice import choose_deployment
 
 SYSTEMS = ["pbs", "sge", "lsf"]
 DOWN = {"pbs": "cannot connect to server", "sge": "commlib error", "lsf": "LIM is down"}
-QUEUED, STARTED, ENDED = State
+QUEUED, STARTED, ENDED, STUCK = State
+BANNER = "No h_vmem given: using 7G <per slot>\n1 NODE IS DOWN\n2: see the wiki\n3.5 TB of 4 used\n"
 
 
 class Site:
@@ -42,8 +43,10 @@ class Site:
         (self.folder / condition).touch() if holds else (self.folder / condition).unlink()
 
     def calls(self, suffix):
-        lines = (self.folder / "calls").read_text().splitlines()
-        return [line.split()[1:] for line in lines if line.split()[0].endswith(suffix)]
+        calls = map(
+            str.split, (self.folder / "calls").read_text().replace(".head", "").splitlines()
+        )
+        return [words[1:] for words in calls if words[0].endswith(suffix)]
 
     def jobs(self):
         return sorted(file.name for file in self.folder.glob("[0-9][0-9][0-9]"))
@@ -100,7 +103,7 @@ def test_queued_jobs_are_counted_replaced_if_they_vanish_and_cancelled(lab, site
 @pytest.mark.standins
 def test_a_mistake_is_an_error_in_the_words_of_the_system_or_the_job(site, system):
     site.install(system)
-    refusal = "did not start: .sub: (Unknown queue|absent: No such queue)"
+    refusal = "did not start: .sub: .*(Unknown queue|absent: No such queue)"
     with pytest.raises(RunError, match=refusal), site.connected(queue="absent"):
         pass
     with (
@@ -117,7 +120,7 @@ def test_an_outage_is_met_with_growing_pauses_and_shown_if_it_lasts(site, monkey
     with site.connected() as deployment:
         site.set("down")
         deployment.jobs.alive["LSFCluster-0"].state = ENDED
-        site.wait_until_it_says(deployment, "bsub: Failed in an LSF library call")
+        site.wait_until_it_says(deployment, "Failed in an LSF library call")
         began = time.monotonic()
         time.sleep(1.5)
         assert 2 ** (len(site.calls("bsub")) - 4) * 0.1 < time.monotonic() - began
@@ -125,7 +128,7 @@ def test_an_outage_is_met_with_growing_pauses_and_shown_if_it_lasts(site, monkey
         with pytest.raises(RunError, match=r"No worker for .*LIM is down"):
             site.wait_until_it_says(deployment, "something that it never says")
     said = capsys.readouterr().err
-    assert said.count("bsub: Failed") == 1
+    assert said.count("bsub: ") == 1
     assert "When the batch system answers, run: bkill 101" in said
 
 
@@ -176,28 +179,28 @@ def test_a_sites_settings_come_between_the_profiles_and_ours(site):
         (
             "slurm",
             "squeue",
-            "1 PENDING Priority\n2 RUNNING None\n3 OUT_OF_MEMORY OutOfMemory\n4 STAGE_OUT None",
+            "1|PENDING|Priority\n2|RUNNING|None\n3|OUT_OF_MEMORY|OutOfMemory\n4|STAGE_OUT|None",
             {"1": QUEUED, "2": STARTED, "3": ENDED, "4": STARTED},
         ),
         (
             "pbs",
             "qstat",
             "Job Id: 1.torque\n    job_state = H\n\nJob Id: 2.torque\n    job_state = C",
-            {"1": QUEUED, "2": ENDED},
+            {"1.torque": QUEUED, "2.torque": ENDED},
         ),
         (
             "sge",
             "qstat",
             "<job_info><job_list><JB_job_number>1</JB_job_number><state>Eqw</state></job_list>"
             "<job_list><JB_job_number>2</JB_job_number><state>hqw</state></job_list></job_info>",
-            {"1": ENDED, "2": QUEUED},
+            {"1": STUCK, "2": QUEUED},
         ),
         ("lsf", "bjobs", "1 PSUSP\n2 UNKWN\n3 DONE", {"1": QUEUED, "2": STARTED, "3": ENDED}),
         (
             "htcondor",
             "condor_q",
             "1.0 1 undefined\n2.0 2 undefined\n3.0 5 Failed to execute",
-            {"1.0": QUEUED, "2.0": STARTED, "3.0": ENDED},
+            {"1.0": QUEUED, "2.0": STARTED, "3.0": STUCK},
         ),
         (
             "oar",
@@ -210,21 +213,93 @@ def test_a_sites_settings_come_between_the_profiles_and_ours(site):
             "showq",
             '<Data><queue><job JobID="Moab.1" State="Idle"/><job JobID="2" State="Running"/>'
             "</queue></Data>",
-            {"1": QUEUED, "2": STARTED},
+            {"Moab.1": QUEUED, "2": STARTED},
         ),
     ],
 )
-def test_each_systems_listing_is_read(site, system, command, output, states):
-    site.command(command, f"cat <<'END'\n{output}\nEND")
-    assert {entry.id: entry.state for entry in queues.QUEUES[system](list(states))} == states
+def test_each_systems_listing_is_read_after_a_banner(site, system, command, output, states):
+    site.command(command, f"cat <<'END'\n{BANNER}{output}\nEND")
+    assert [entry[:2] for entry in queues.QUEUES[system](list(states))] == list(states.items())
     site.command(command, "echo 'server unreachable' >&2; exit 1")
     with pytest.raises(commands.CommandFailed, match=f"{command}: server unreachable"):
         list(queues.QUEUES[system](list(states)))
 
 
+def test_a_failed_listing_counts_only_if_it_accounts_for_every_job(site):
+    site.command("qstat", f"echo '{BANNER}qstat: Unknown Job Id 41.head' >&2; exit 153")
+    assert list(queues.QUEUES["pbs"](["41.head"])) == []
+    with pytest.raises(commands.CommandFailed):
+        list(queues.QUEUES["pbs"](["41.head", "42.head"]))
+
+
+@contextmanager
+def submitted(site, name, reply, **options):
+    """One job of dask-jobqueue's class, whose submission gets this reply."""
+    import dask_jobqueue
+
+    factory = getattr(dask_jobqueue, f"{name}Cluster")
+    site.command(factory.job_cls.submit_command, f"cat <<'END'\n{reply}\nEND")
+    site.command(factory.job_cls.cancel_command, 'echo "$@" >> cancelled')
+    scheduler = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with factory(cores=1, memory="1GB", scheduler_options=scheduler, **options) as cluster:
+        ours = jobs.Jobs(cluster)
+        try:
+            ours.submit()
+            yield ours
+        finally:
+            ours.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "cancelled"),
+    [
+        ("SLURM", "Submitted batch job 8", "8"),
+        ("SLURM", "Submitted batch job 8 on cluster gpu2", "--clusters=gpu2 8"),
+        ("SLURM", "8;gpu2", "--clusters=gpu2 8"),
+        ("PBS", "2027\n8.pbs01.example.org\n12.30", "8.pbs01.example.org"),
+        ("PBS", "8", "8"),
+        ("SGE", '\x1b[0mYour job 8 ("job 9") has been submitted\n9 jobs wait', "8"),
+        ("LSF", "Job <9> is over quota\nJob <8> is submitted to default queue <q1>.", "8"),
+        ("HTCondor", "Submitting job(s).\n1 job(s) submitted to cluster 8.", "8.0"),
+        ("OAR", "[ADMISSION RULE] Set default walltime to 7200.\nOAR_JOB_ID=8", "8"),
+        ("Moab", "\nMoab.8\n", "Moab.8"),
+    ],
+)
+def test_only_our_job_is_cancelled_after_a_banner(site, name, reply, cancelled):
+    with submitted(site, name, BANNER + reply, **({"disk": "1GB"} if name == "HTCondor" else {})):
+        pass
+    assert Path("cancelled").read_text().strip() == cancelled
+
+
+@pytest.mark.parametrize("reply", ["", "7\n8", "7.head\n8.head", "7\nis your limit of jobs"])
+def test_nothing_is_cancelled_if_the_reply_leaves_doubt(site, reply):
+    doubt = pytest.raises(commands.CommandFailed, match="does not say which job is ours")
+    with doubt, submitted(site, "PBS", BANNER + reply):
+        pass
+    assert not Path("cancelled").exists()
+
+
+def test_a_job_is_followed_on_its_own_cluster_and_its_id_dropped_once_forgotten(site):
+    site.command("squeue", r'case "$*" in *--clusters=gpu2) echo 8\|PENDING\|Priority; esac')
+    with submitted(site, "SLURM", "Submitted batch job 8 on cluster gpu2") as ours:
+        [job] = ours.alive.values()
+        site.lab.wait_for(lambda: ours.follow(set()) or job.reason)
+        assert (job.state, job.reason) == (QUEUED, "Priority")
+        site.command("squeue", ":")
+        assert site.lab.wait_for(lambda: ours.follow(set())) == [job]
+    assert not Path("cancelled").exists()
+
+
+def test_a_sites_own_class_may_bring_its_pattern_of_ids():
+    assert replies.job_id(BANNER + "queued as 8", "slurm", r"queued as (?P<job_id>\d+)") == "8"
+    assert replies.job_id("queued as 8", None) == "8"
+    with pytest.raises(commands.CommandFailed, match="does not say"):
+        replies.job_id(BANNER + "queued as 8", None)
+
+
 def test_squeue_is_asked_for_hidden_partitions_whatever_the_environment_says(site, monkeypatch):
     monkeypatch.setenv("SQUEUE_PARTITION", "another")
-    site.command("squeue", '[ "$1" = --all -a -z "$SQUEUE_PARTITION" ] && echo 1 RUNNING None; :')
+    site.command("squeue", r'[ "$1" = --all -a -z "$SQUEUE_PARTITION" ] && echo 1\|R\|; :')
     assert list(queues.QUEUES["slurm"](["1"])) == [("1", STARTED, "")]
 
 

@@ -50,6 +50,16 @@ def test_each_run_has_its_own_name_todays_commands_and_limits(lab):
         assert container["resources"]["limits"] == {"cpu": 2, "memory": "4Gi"}
 
 
+@pytest.mark.parametrize(("limit", "pod"), [("1Gi", 2**30), ("4G", 4e9), ("64Gi", 2**36)])
+def test_a_cells_limit_leaves_room_in_its_pod_for_the_worker(lab, limit, pod):
+    spec = manifest(lab, resources={"limits": {"memory": limit}})["spec"]["worker"]["spec"]
+    *_, option, size = spec["containers"][0]["args"]
+    assert option == "--memory-limit" and pod / 2 <= int(size) <= pod - 5e8
+    assert choose_deployment("p.yaml", None).worker_memory == int(size)
+    own = manifest(lab, worker_command="dask worker --memory-limit=1GB")["spec"]["worker"]["spec"]
+    assert "--memory-limit" not in own["containers"][0]["args"]
+
+
 @pytest.mark.namespaces
 def test_adapt_spares_busy_pods_and_the_cluster_is_deleted(lab, gated, host):
     gated.write(cells=2, passes=0)

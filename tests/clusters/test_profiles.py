@@ -7,24 +7,30 @@ from pathlib import Path
 
 import dask
 import pytest
+from click.testing import CliRunner
 from distributed import Client, Event, LocalCluster
 
 import orchestrator
 from orchestrator import InputError, RunError
+from orchestrator.cli.main import main
 from orchestrator.engine.clusters import by_class, existing
 from orchestrator.engine.clusters.by_class import ByClass
 from orchestrator.engine.clusters.choice import choose_deployment
+from orchestrator.engine.clusters.keys import temporary_keys
 from orchestrator.engine.clusters.profile import Profile
 
 GRID = {"n": [1, 2], "seed": [0]}
+JOB = "cluster: slurm\noptions: {cores: 2, memory: 4GB, "
 READY = Path(__file__).parents[2] / "cluster"
 
 
 @pytest.mark.parametrize("file", sorted(READY.glob("*.yaml")), ids=lambda file: file.stem)
 def test_each_ready_profile_is_valid_and_states_how_far_it_is_tested(lab, file):
     lab.write(f"cluster/{file.name}", text := file.read_text())
-    for name in ("ca.pem", "client.pem", "client.key"):
-        lab.write(f"cluster/{name}", "")
+    keys = temporary_keys()
+    lab.write("cluster/ca.pem", keys.tls_ca_file)
+    lab.write("cluster/client.pem", keys.tls_client_cert)
+    lab.write("cluster/client.key", keys.tls_client_key)
     deployment = choose_deployment(file.stem, None)
     assert "jobs: 4" not in text or deployment.slots == 32
     assert "\n# Status: " in text
@@ -46,12 +52,34 @@ def test_each_ready_profile_is_valid_and_states_how_far_it_is_tested(lab, file):
         ("cluster: ssh\noptions: {hosts: [a, b], remote_python: [p]}", "one for each host"),
         ("cluster: kubernetes", "Say `tls: false`"),
         ("memory: lots", "p.yaml:1: memory"),
+        ("memory: 8", "gives a worker 8 bytes"),
+        ("dashboard: localhost", "p.yaml:1: dashboard must be HOST:PORT"),
+        ("cluster: slurm\noptions: {cores: 2, memory: 4}", "4 bytes.*as in 4GB"),
+        ("cluster: slurm\noptions: {cores: 0, memory: 4GB}", "`cores` and `memory`"),
+        ("cluster: ssh\noptions: {hosts: [a, b], worker_options: {threads: 4}}", "`threads` is"),
+        (JOB + "threads: 2}", "`threads` is not an option"),
+        (JOB + "processes: 3}", "no more `processes` than cores"),
+        (JOB + "job_script_prologue: module load python}", "must be a list"),
+        (JOB + "scheduler_options: {hots: a}}", "`hots` is not an option"),
+        (JOB + "scheduler_options: a}", "options cannot be used"),
+        (JOB + "host: a}", "belongs under scheduler_options"),
+        (JOB + "interface: absent0}", "not a valid network interface"),
+        (JOB + "shared_temp_directory: absent}", "keys cannot be written to absent"),
+        ("cluster: dask_jobqueue.HTCondorCluster\noptions: {cores: 1, memory: 1GB}", "disk"),
+        ("cluster: ssh\noptions: {hosts: [a, b], worker_options: {memory_limit: 4}}", "4 bytes"),
+        ("cluster: kubernetes\ntls: false\noptions: {resources: {limits: {memory: 4}}}", "4 bytes"),
+        ("cluster: kubernetes\ntls: false\noptions: {resources: 4}", "options cannot be used"),
+        ("cluster: tls://a:1\ncertificates: {ca_file: sbatch, cert: sbatch, key: sbatch}", "PEM"),
     ],
 )
-def test_a_mistake_in_a_profile_is_named(lab, text, message):
+def test_a_dry_run_names_a_mistake_in_a_profile(lab, monkeypatch, text, message):
+    lab.study(GRID)
     lab.write("p.yaml", text)
-    with pytest.raises(InputError, match=message):
-        choose_deployment("p.yaml", None)
+    Path("sbatch").touch(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+    result = CliRunner().invoke(main, ["submit", "study.yaml", "--cluster", "p.yaml", "--dry-run"])
+    assert result.exit_code == 2 and re.search(message, result.output), result.output
+    assert {path.name for path in Path().iterdir()} == {"mine.py", "study.yaml", "p.yaml", "sbatch"}
 
 
 @pytest.mark.slow

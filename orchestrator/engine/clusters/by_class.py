@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import dask
 from distributed import Client, LocalCluster, Scheduler, Security, SpecCluster
 
+from orchestrator.engine.clusters.checks import check_arguments, refusing
 from orchestrator.engine.clusters.deployment import (
     announce_dashboard,
     available_address,
@@ -24,13 +25,13 @@ from orchestrator.engine.clusters.deployment import (
     without_main_script,
 )
 from orchestrator.engine.clusters.failures import Outage, root_causes
+from orchestrator.engine.clusters.keys import temporary_keys
 from orchestrator.engine.clusters.open_files import PER_LOCAL_WORKER, allow_open_files
 from orchestrator.engine.clusters.profile import Profile
 from orchestrator.errors import InputError, RunError
 
 UPKEEP_SECONDS = 5.0
 _ROUNDS_BEFORE_SHRINKING = 3
-_LOOPBACK = ("127.0.0.1", "localhost", "lo", "::1")
 
 Workers = dict[str, dict[str, Any]]
 """What the scheduler knows of each worker, by its address."""
@@ -65,6 +66,12 @@ class ByClass:
     @property
     def largest_size(self) -> int | None:
         return self.profile.adapt.maximum if self.profile.adapt else self.profile.size
+
+    def check(self) -> None:
+        """Refuse what would stop `connect`, so far as that shows without starting anything."""
+        check_arguments(self.profile.options, "options", self.factory)
+        with dask.config.set(self.profile.dask_settings), refusing("options"):
+            self.options(Path("cube"))
 
     @contextmanager
     def connect(self, cube: Path) -> Iterator[Client]:
@@ -105,16 +112,14 @@ class ByClass:
             options["scheduler_options"] = dashboard | options.get("scheduler_options", {})
         elif "dashboard_address" in takes:
             options.setdefault("dashboard_address", self.dashboard)
-        scheduler = options | options.get("scheduler_options", {})
-        host = str(scheduler.get("host") or scheduler.get("interface")).partition(":")[0]
-        if not self.profile.tls or "security" in options:
+        if not self.profile.tls or options.get("security", True) is not True:
             return options
         configured = dask.config.get("distributed.comm.require-encryption")
         if "security" in takes:
-            return options | {"security": Security() if configured else True}
+            return options | {"security": Security() if configured else temporary_keys()}
         if configured and "scheduler_options" in takes:  # or it would refuse its own tcp://
             options["scheduler_options"].setdefault("protocol", "tls")
-        if not configured and host not in _LOOPBACK:
+        if not configured:
             raise InputError(
                 f"{self.name} cannot make its own TLS keys, and anyone who reaches a scheduler "
                 "without TLS can run code as you. Give `certificates` in the profile, or say "

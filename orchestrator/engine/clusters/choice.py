@@ -57,11 +57,11 @@ def _by_class(profile: Profile) -> Deployment:
     if getattr(factory, "__module__", "") == "distributed.deploy.ssh":
         _imported("asyncssh")
         return Ssh(profile)
-    if "GatewayCluster" in names:
-        return Gateway(profile, factory)
-    if "KubeCluster" in names:
-        return Kubernetes(profile, factory)
-    return (JobQueue if hasattr(factory, "job_cls") else ByClass)(profile, factory)
+    kind = JobQueue if hasattr(factory, "job_cls") else ByClass
+    kind = Gateway if "GatewayCluster" in names else Kubernetes if "KubeCluster" in names else kind
+    deployment = kind(profile, factory)
+    deployment.check()
+    return deployment
 
 
 def _imported(path: str) -> Any:

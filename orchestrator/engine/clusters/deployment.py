@@ -15,9 +15,16 @@ from urllib.parse import urlsplit
 
 from orchestrator.engine.dashboard.page import study_path
 from orchestrator.engine.progress import say
+from orchestrator.programs.scratch import scratch
 
 if TYPE_CHECKING:
     from distributed import Client, SpecCluster
+
+# The dashboard has no login. Dask's `api` would retire workers, and its `proxy` relay requests.
+_READING_ROUTES = [
+    f"distributed.http.{name}"
+    for name in ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "statics")
+]
 
 
 class Deployment(Protocol):
@@ -52,6 +59,9 @@ def quiet_dask(settings: dict[str, Any] | None = None) -> Iterator[None]:
     ours = {
         "distributed.worker.profile.enabled": False,  # it cannot see into a cell's process
         "distributed.scheduler.no-workers-timeout": None,
+        "distributed.scheduler.http.routes": _READING_ROUTES,
+        # Dask imports from a folder in here. In /tmp itself, another user could have made it first.
+        "temporary-directory": dask.config.get("temporary-directory", None) or str(scratch()),
     }
     try:
         with dask.config.set(ours | (settings or {})):

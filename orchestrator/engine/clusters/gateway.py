@@ -22,6 +22,9 @@ class Gateway(ByClass):
     def largest_size(self) -> int:
         return super().largest_size or 1  # a new cluster has no workers until it is scaled
 
+    def check(self) -> None:
+        """Only the gateway knows which options it offers."""
+
     def options(self, cube: Path) -> dict[str, Any]:
         return dict(self.profile.options)
 

@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import dask
+from dask.utils import parse_bytes
 
 from orchestrator.engine.clusters.by_class import ByClass, Workers
+from orchestrator.engine.clusters.checks import check_worker_memory
 from orchestrator.engine.clusters.deployment import announce_link
 from orchestrator.engine.clusters.profile import Profile
 from orchestrator.engine.progress import duration, say
@@ -22,6 +24,7 @@ from orchestrator.spec.document import read_document
 
 START_SECONDS = 600.0
 _LIMITS = {"cpu": "1", "memory": "4Gi"}
+_WORKER_BYTES = 2**29  # for a worker and its nanny, beside the cells
 # The operator's client still writes these, which distributed 2026.6 removed.
 _COMMANDS = {"dask-scheduler": ["dask", "scheduler"], "dask-worker": ["dask", "worker"]}
 
@@ -60,6 +63,7 @@ class Kubernetes(ByClass):
                 for key in ("command", "args"):
                     if words := container.get(key):
                         container[key] = [*_COMMANDS.get(words[0], words[:1]), *words[1:]]
+        self.worker_memory = _limit_memory(manifest["spec"]["worker"]["spec"]["containers"][0])
         if self.largest_size:
             manifest["spec"]["worker"]["replicas"] = self.wanted(threads=1)
         return manifest
@@ -115,6 +119,24 @@ class Kubernetes(ByClass):
             jupyter=self._setting("jupyter"),
         )
         return manifest
+
+
+def _limit_memory(container: dict[str, Any]) -> float | None:
+    """Give a worker less than its container's memory, unless its command sets a limit.
+
+    Since Kubernetes 1.28, reaching the container's limit kills every process in it. A cell must
+    reach the worker's limit first, to be named and to fail alone.
+    """
+    limit = container.get("resources", {}).get("limits", {}).get("memory")
+    words = [*container.get("command", []), *container.get("args", [])]
+    given = any(word.startswith(("--memory-limit", "--nworkers")) for word in words)
+    if limit is None or given or words[:2] != _COMMANDS["dask-worker"]:
+        return None
+    check_worker_memory(limit, "options.resources.limits.memory")
+    whole = parse_bytes(limit)
+    memory = int(max(0.9 * whole - _WORKER_BYTES, whole / 2))
+    container["args"] = [*container.get("args", []), "--memory-limit", str(memory)]
+    return memory
 
 
 def _with_careful_start(cluster_class: Any) -> Callable[..., Any]:

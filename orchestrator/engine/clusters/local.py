@@ -1,4 +1,4 @@
-"""A cluster on this machine, on loopback: one process for each core."""
+"""A cluster on this machine, on loopback and with keys of its own: one process for each core."""
 
 import logging
 import signal
@@ -9,6 +9,7 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from orchestrator.engine.clusters.allowance import allowed_cores, allowed_memory
 from orchestrator.engine.clusters.deployment import (
     announce_dashboard,
     available_address,
@@ -17,6 +18,7 @@ from orchestrator.engine.clusters.deployment import (
     without_main_script,
 )
 from orchestrator.engine.clusters.failures import root_causes
+from orchestrator.engine.clusters.keys import temporary_keys
 from orchestrator.engine.clusters.open_files import PER_LOCAL_WORKER, allow_open_files
 from orchestrator.engine.clusters.profile import Profile
 from orchestrator.errors import InputError, RunError, counted
@@ -33,18 +35,14 @@ class Local:
     _cluster: "LocalCluster"
 
     def __init__(self, profile: Profile) -> None:
-        from dask.system import CPU_COUNT
-        from distributed.system import MEMORY_LIMIT
-
         self.profile, self.blas_threads = profile, profile.blas_threads
-        self.workers = profile.workers or max(1, CPU_COUNT // profile.blas_threads)
-        if self.workers > _MAX_WORKERS_PER_CORE * CPU_COUNT:
-            raise InputError(
-                f"{self.workers} workers are too many for {CPU_COUNT} cores. Use fewer."
-            )
+        cores = allowed_cores()
+        self.workers = profile.workers or max(1, cores // profile.blas_threads)
+        if self.workers > _MAX_WORKERS_PER_CORE * cores:
+            raise InputError(f"{self.workers} workers are too many for {cores} cores. Use fewer.")
         allow_open_files(self.workers, PER_LOCAL_WORKER)
         self.slots: int | None = self.workers
-        self.worker_memory: float | None = int(profile.memory or MEMORY_LIMIT / self.workers)
+        self.worker_memory: float | None = int(profile.memory or allowed_memory() / self.workers)
         self.name = f"local, {counted(self.workers, 'worker')}"
         self._last_had_workers = time.monotonic()
 
@@ -60,6 +58,7 @@ class Local:
                         threads_per_worker=1,
                         memory_limit=self.worker_memory,
                         host="127.0.0.1",
+                        security=temporary_keys() if self.profile.tls else None,
                         dashboard_address=available_address(self.profile.dashboard),
                         silence_logs=logging.CRITICAL + 1,
                     )

@@ -1,11 +1,13 @@
 """A profile: a cluster's settings, kept apart from any study."""
 
 import re
+import ssl
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ByteSize, Field
 
+from orchestrator.engine.clusters.checks import check_worker_memory
 from orchestrator.errors import EntryError, InputError
 from orchestrator.spec.document import check_keys, read_document
 
@@ -86,12 +88,21 @@ def read_profile(name: str) -> Profile:
         given = {key: value for key, value in document.data.items() if value is not None}
         profile = Profile.model_validate(given)
         _check(profile, set(given))
+        if profile.memory is not None:
+            check_worker_memory(profile.memory, "memory")
         if profile.certificates is None:
             return profile
         files = {k: (paths[0].parent / v.expanduser()).resolve() for k, v in profile.certificates}
         for key, file in files.items():
             if not file.is_file():
                 raise EntryError(("certificates", key), f"names {file}, which is not a file.")
+        try:
+            ssl.create_default_context(cafile=files["ca_file"]).load_cert_chain(
+                files["cert"], files["key"], password=""
+            )
+        except OSError as error:
+            problem = f"cannot be loaded ({error}). Give PEM files, and the key of that cert."
+            raise EntryError(("certificates",), problem) from None
         return profile.model_copy(update={"certificates": Certificates(**files)})
 
 
@@ -113,5 +124,8 @@ def _check(profile: Profile, given: set[str]) -> None:
         raise EntryError((key,), f"has no effect on `cluster: {profile.cluster}`. {hint}")
     if len(sizes := sorted(given & {"workers", "jobs", "adapt"})) > 1:
         raise EntryError((sizes[0],), f"and {sizes[1]} both set the size. Keep one.")
+    port = profile.dashboard.rpartition(":")[2]
+    if not (port.isdecimal() and int(port) < 2**16):
+        raise EntryError(("dashboard",), "must be HOST:PORT, as in 127.0.0.1:8787.")
     if profile.adapt and profile.adapt.minimum > profile.adapt.maximum:
         raise EntryError(("adapt",), "has a minimum above its maximum. Swap them.")

@@ -20,12 +20,19 @@ from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, Security
+from distributed import Client, Nanny, Worker
+from distributed.core import Server
 from pydantic import BaseModel, Field, ValidationError
 
 from orchestrator.engine.clusters import ssh_host
+from orchestrator.engine.clusters.checks import (
+    check_arguments,
+    check_scheduler_options,
+    check_worker_memory,
+)
 from orchestrator.engine.clusters.deployment import announce_dashboard, open_client, quiet_dask
 from orchestrator.engine.clusters.failures import Outage, last_complaint, root_causes
+from orchestrator.engine.clusters.keys import temporary_keys
 from orchestrator.engine.clusters.profile import Profile, tls_settings
 from orchestrator.errors import InputError, RunError, counted
 
@@ -112,6 +119,13 @@ class Ssh:
                 "scheduler's and then the workers', and takes "
                 f"{', '.join(list(_Options.model_fields)[1:])}."
             ) from None
+        check_scheduler_options(options.scheduler_options)
+        if options.worker_class == "distributed.Nanny":
+            takers = (lambda n_workers: None, Nanny, Worker, Server)
+            check_arguments(options.worker_options, "options.worker_options", *takers)
+        memory = options.worker_options.get("memory_limit", "auto")
+        if not re.fullmatch(r"auto|None|0?\.\d+|[01](\.0)?", str(memory)):  # a share of the host
+            check_worker_memory(memory, "options.worker_options.memory_limit")
         pythons = options.remote_python or shlex.quote(sys.executable)
         columns = [
             value if isinstance(value, list) else [value] * len(options.hosts)
@@ -177,7 +191,7 @@ class Ssh:
         configured = dask.config.get("distributed.comm.require-encryption")
         if self.profile.certificates or configured or not self.profile.tls:
             return self.profile.dask_settings
-        keys = Security.temporary().get_tls_config_for_role("client")
+        keys = temporary_keys().get_tls_config_for_role("client")
         return tls_settings(keys["ca_file"], keys["cert"], keys["key"])
 
 

@@ -10,6 +10,7 @@ import os
 import threading
 import time
 from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
 from typing import Any
 
 READY = "orchestrator: listening at"
@@ -39,4 +40,7 @@ if __name__ == "__main__":
 
     arguments = json.loads(input())
     dask.config.update(dask.config.global_config, arguments.pop("config"))
-    asyncio.run(serve(**arguments))
+    # Dask imports from a folder in here. In /tmp itself, another user could have made it first.
+    with TemporaryDirectory(dir=dask.config.get("temporary-directory", None)) as private:
+        dask.config.set({"temporary-directory": private})
+        asyncio.run(serve(**arguments))

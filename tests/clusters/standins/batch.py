@@ -2,6 +2,7 @@
 
 Usage: batch.py FOLDER SYSTEM COMMAND ARGUMENTS... A job runs at once, unless FOLDER holds a file
 `full`. While it holds `down`, every command fails. FOLDER/ID is a job's script.
+Each reply follows a site's banner, on both streams.
 """
 
 import fcntl
@@ -19,6 +20,10 @@ DOWN = {
     "sge": "error: commlib error: got select error (Connection refused)",
     "lsf": "Failed in an LSF library call: LIM is down; try later",
 }
+BANNER = "*** Welcome to site 7 ***\n99 NODES ARE DOWN until 12.30\nJob <98> of yours is over quota"
+if system == "pbs":
+    assert all(word.endswith(".head") for word in arguments[1:])
+    arguments = [word.removesuffix(".head") for word in arguments]
 
 
 def state(job):
@@ -102,6 +107,8 @@ def bjobs():
 with (folder / "calls").open("a") as calls:
     fcntl.flock(calls, fcntl.LOCK_EX)
     print(command, *arguments, file=calls, flush=True)
+    print(BANNER, flush=True)
+    print(BANNER, file=sys.stderr)
     if (folder / "down").exists():
         sys.exit(DOWN[system])
     qstat = pbs_qstat if system == "pbs" else sge_qstat

@@ -46,9 +46,9 @@ def run_pod(deployment):
     env["DASK_SCHEDULER_ADDRESS"] = "tcp://127.0.0.1:8786"
     name = deployment["metadata"]["name"]
     words = [word.replace("$(DASK_WORKER_NAME)", name) for word in container["args"]]
-    if container["name"] == "worker":  # a real one reads these from its cgroup
+    if container["name"] == "worker":  # a real one reads this from its cgroup
         limits = container["resources"]["limits"]
-        words += ["--nthreads", str(limits["cpu"]), "--memory-limit", limits["memory"] + "B"]
+        words += ["--nthreads", str(limits["cpu"])]
     processes[name] = subprocess.Popen(words, env=os.environ | env, start_new_session=True)
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 
 TIMEOUT_SECONDS = 60
 
@@ -11,11 +12,14 @@ class CommandFailed(Exception):
     """Carries the batch system's own words."""
 
 
-def run(command: list[str], *, script: str = os.devnull, harmless: str | None = None) -> str:
-    """The command's output. It may fail if all its complaints match the pattern `harmless`."""
+def run(
+    command: list[str], *, script: str = os.devnull, gone: str = "", jobs: Sequence[str] = ()
+) -> str:
+    """The command's output. It may fail by saying `gone` of some `jobs`, if it names them all."""
     name = command[0]
-    # A user's SQUEUE_PARTITION or SQUEUE_STATES would hide jobs from us.
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
+    # A user's SQUEUE_PARTITION or SCANCEL_STATE would hide jobs from us.
+    filters = ("SQUEUE_", "SCANCEL_")
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(filters)}
     try:
         with open(script, "rb") as stdin:  # noqa: PTH123
             result = subprocess.run(
@@ -32,9 +36,23 @@ def run(command: list[str], *, script: str = os.devnull, harmless: str | None = 
         raise CommandFailed(f"{name} gave no answer in {TIMEOUT_SECONDS} s") from None
     except OSError as error:
         raise CommandFailed(f"{name} cannot be run: {error.strerror}") from None
-    said = [line for line in (result.stderr.strip() or result.stdout).splitlines() if line.strip()]
-    excused = harmless and said and all(re.search(harmless, line) for line in said)
+    said = f"{result.stdout}\n{result.stderr}"
+    excused = gone and re.search(gone, said) and all(mentions(said, job) for job in jobs)
     if result.returncode and not excused:
-        words = " ".join(" ".join(said).split())[:400] or f"exit code {result.returncode}"
+        words = last_words(said) or f"exit code {result.returncode}"
         raise CommandFailed(words if words.startswith(name) else f"{name}: {words}")
     return result.stdout
+
+
+def last_words(text: str) -> str:
+    """The end of a reply, on one line. A site's banner, which may be long, comes first."""
+    return " ".join(text.split())[-400:]
+
+
+def number_of(job: str) -> str:
+    """An id without its server or cluster, which each command writes in its own way."""
+    return re.sub(r"^\D*(\d+).*", r"\1", job)
+
+
+def mentions(text: str, job: str) -> bool:
+    return re.search(rf"(?<!\d){re.escape(number_of(job))}(?!\d)", text) is not None

@@ -1,5 +1,7 @@
 """A batch system, with jobs replaced as they end and its outages waited out."""
 
+import inspect
+import os
 import re
 import shlex
 import shutil
@@ -9,17 +11,25 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
 from dask.utils import parse_bytes
-from distributed import Scheduler, SchedulerPlugin
+from distributed import Client, Scheduler, SchedulerPlugin
+from distributed.utils import get_ip_interface
 
 from orchestrator.engine.clusters.batch.commands import CommandFailed
 from orchestrator.engine.clusters.batch.jobs import Jobs
 from orchestrator.engine.clusters.batch.queues import State
 from orchestrator.engine.clusters.by_class import ByClass, Workers
+from orchestrator.engine.clusters.checks import (
+    check_scheduler_options,
+    check_worker_memory,
+    refusing,
+)
 from orchestrator.engine.clusters.failures import Outage
 from orchestrator.engine.clusters.open_files import PER_REMOTE_WORKER, allow_open_files
 from orchestrator.engine.clusters.profile import Profile
@@ -44,15 +54,18 @@ class JobQueue(ByClass):
     def __init__(self, profile: Profile, factory: Callable[..., Any]) -> None:
         super().__init__(profile, factory)
         self.job_class = factory.job_cls  # type: ignore[attr-defined]
+        self._command = shlex.split(self.job_class.submit_command)[0]
         try:
             self.cores = int(self._setting("cores"))
             # Each cell has a process of its own anyway, and one worker pools a job's memory.
             self.processes = int(self._setting("processes") or 1)
             self.worker_memory = parse_bytes(self._setting("memory")) / self.processes
+            if not 1 <= self.processes <= self.cores:
+                raise ValueError
         except (AttributeError, ValueError, TypeError):
             raise InputError(
                 "The profile's options must give each job's `cores` and `memory`, "
-                "as in cores: 8 and memory: 32GB."
+                "as in cores: 8 and memory: 32GB, and no more `processes` than cores."
             ) from None
         jobs = self.largest_size or 1
         self.slots = max(1, jobs * self.cores // self.blas_threads)
@@ -63,12 +76,50 @@ class JobQueue(ByClass):
         self._submitting = threading.Lock()
         self._waiting = ""
 
+    def check(self) -> None:
+        """Write a job's script as a submit would. A forecast may be made away from the cluster."""
+        from dask_jobqueue.core import JobQueueCluster
+
+        check_worker_memory(self.worker_memory or 0, "options.memory")
+        allow_open_files((self.largest_size or 1) * self.processes, PER_REMOTE_WORKER)
+        for key in ("job_script_prologue", "job_extra_directives", "worker_extra_args"):
+            if isinstance(self._setting(key), str):  # it would be taken letter by letter
+                raise InputError(f"The profile's options.{key} must be a list. Put it in [ ].")
+        with dask.config.set(self.profile.dask_settings), refusing("options"):
+            options = self.options(Path("cube"))
+        check_scheduler_options(options["scheduler_options"])
+        of_cluster = inspect.signature(JobQueueCluster).parameters
+        of_job = {key: value for key, value in options.items() if key not in of_cluster}
+        of_job["config_name"] = options.get("config_name")
+        # A site's own class may keep some of the options for itself.
+        if inspect.signature(self.factory).parameters == of_cluster:
+            with TemporaryDirectory() as logs, refusing("options"):
+                job = self.job_class("tls://host", name="job", **of_job | {"log_directory": logs})
+                job.job_script()
+        for key in {"host", "dashboard_address"} & set(self.profile.options):
+            raise InputError(f"The profile's options.{key} belongs under scheduler_options.")
+        if shutil.which(self._command) is None:
+            say(f"{self._command} is not on PATH, so the profile is not checked against this host.")
+            return
+        scheduler = options["scheduler_options"]
+        interface = scheduler.get("interface", self._setting("interface"))
+        if interface and "host" not in scheduler:
+            with refusing("interface"):
+                get_ip_interface(interface)
+        folder = Path(os.path.expandvars(options["shared_temp_directory"])).expanduser()
+        if self.profile.tls and not self.profile.certificates and not os.access(folder, os.W_OK):
+            raise InputError(
+                f"The workers' keys cannot be written to {folder}. Set the profile's "
+                "options.shared_temp_directory to a folder of yours that the nodes can read."
+            )
+
+    def connect(self, cube: Path) -> AbstractContextManager[Client]:  # type: ignore[override]
+        if shutil.which(self._command) is None:
+            raise InputError(f"Jobs need {self._command}. Submit from the cluster's login node.")
+        return super().connect(cube)
+
     def options(self, cube: Path) -> dict[str, Any]:
         """The profile's options, over the site's jobqueue.yaml, over our defaults."""
-        command = shlex.split(self.job_class.submit_command)[0]
-        if shutil.which(command) is None:
-            raise InputError(f"{command} is not on PATH. Submit from the cluster's login node.")
-        allow_open_files((self.largest_size or 1) * self.processes, PER_REMOTE_WORKER)
         # Paths go into the job script unquoted, so only plain ones are used.
         logs = beside(cube, ".logs")
         logs = logs if re.fullmatch(r"[\w./-]+", str(logs)) else Path("orchestrator-logs")
@@ -143,9 +194,12 @@ class JobQueue(ByClass):
         self._false_starts += len(unjoined)
         why = jobs.why_ended(unjoined[-1])
         if self._false_starts >= _FALSE_STARTS and not self._any_joined:
+            suspects = "job_script_prologue, python and interface"
+            if unjoined[-1].state is State.STUCK:  # its script never ran
+                suspects = "options against that reason"
             raise RunError(
-                f"Jobs keep ending before their workers join: {why}. Check the profile's "
-                "job_script_prologue, python and interface."
+                f"Jobs keep ending before their workers join: {why}. "
+                f"Check the profile's {suspects}."
             )
         self._start_outage.failed(f"A job ended before its worker joined: {why}")
         if self._false_starts >= _FALSE_STARTS:

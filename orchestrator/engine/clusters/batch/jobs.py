@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import re
 import shlex
 import time
 from contextlib import suppress
@@ -10,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.engine.clusters.batch.commands import CommandFailed, run
-from orchestrator.engine.clusters.batch.queues import QUEUES, Entry, State
+from orchestrator.engine.clusters.batch.commands import CommandFailed, mentions, run
+from orchestrator.engine.clusters.batch.queues import QUEUES, Entry, State, by_cluster
+from orchestrator.engine.clusters.batch.replies import job_id
 from orchestrator.engine.clusters.failures import Outage, last_complaint
 from orchestrator.engine.progress import say
 
@@ -26,6 +26,7 @@ class Job:
     joined: bool = False
     state: State = State.QUEUED
     reason: str = ""
+    listed: bool = True  # once the system has forgotten a job, its id may become another's
 
 
 class Jobs:
@@ -38,9 +39,9 @@ class Jobs:
         self.cluster = cluster
         self.alive: dict[str, Job] = {}  # by the name that their workers start with
         self.queue_outage = Outage()
-        self._job_class = _with_our_commands(cluster.job_cls)
         systems = (getattr(base, "config_name", "") for base in cluster.job_cls.__mro__)
-        self.queue = next((QUEUES[system] for system in systems if system in QUEUES), None)
+        self._system = next((system for system in systems if system in QUEUES), None)
+        self.queue = QUEUES.get(self._system or "")
         self._numbers = itertools.count()
         self._cancel_command: list[str] = []
         self._to_cancel: set[str] = set()
@@ -53,15 +54,12 @@ class Jobs:
 
     def submit(self) -> None:
         scheduler = self.cluster.scheduler
-        name = self.cluster._new_worker_name(next(self._numbers))
+        name = f"{type(self.cluster).__name__}-{next(self._numbers)}"
         address = scheduler.contact_address or scheduler.address
-        job = self._job_class(address, name=name, **self.cluster.new_spec["options"])
-        try:
-            asyncio.run(job.start())
-        except ValueError as error:  # it printed no job id
-            raise CommandFailed(" ".join(str(error).split())) from None
+        job = self.cluster.job_cls(address, name=name, **self.cluster.new_spec["options"])
         self._cancel_command, self._logs = shlex.split(job.cancel_command), job.log_directory
-        self.alive[name] = Job(job.job_id, time.monotonic())
+        ours = job_id(_submitted(job), self._system, _own_pattern(type(job)))
+        self.alive[name] = Job(ours, time.monotonic())
 
     def follow(self, connected: set[str]) -> list[Job]:
         """Given the jobs that have workers, drop and return those that have ended."""
@@ -78,32 +76,33 @@ class Jobs:
         ended = [
             name
             for name, job in absent.items()
-            if job.state is State.ENDED or (job.joined and now - job.since > GONE_SECONDS)
+            if job.state in (State.ENDED, State.STUCK)
+            or (job.joined and now - job.since > GONE_SECONDS)
         ]
         return self.cancel(ended)
 
     def cancel(self, names: list[str]) -> list[Job]:
         """If the batch system does not answer, the jobs are cancelled when it does again."""
         jobs = [self.alive.pop(name) for name in names]
-        if jobs:
-            self._send_cancel({job.id for job in jobs})
+        self._send_cancel({job.id for job in jobs if job.listed})
         return jobs
 
     def close(self) -> None:
-        self._send_cancel(self._to_cancel | {job.id for job in list(self.alive.values())})
-        self.alive.clear()
+        self._send_cancel(self._to_cancel)
+        self.cancel(list(self.alive))
         with suppress(CommandFailed):  # most systems also complain of a job that has just ended
             self._to_cancel &= set(self._listing(self._to_cancel, ended=False))
         if self._to_cancel:
-            command = shlex.join([*self._cancel_command, *sorted(self._to_cancel)])
+            command = "; ".join(map(shlex.join, self._cancellations(self._to_cancel).values()))
             say(f"Some jobs could not be cancelled. When the batch system answers, run: {command}")
 
     def why_ended(self, job: Job) -> str:
-        """The job's last complaint, or else what the queue said of it."""
-        number = re.compile(rf"(?<!\d){re.escape(job.id)}(?!\d)")
+        """The system's reason for not starting the job, or else the job's last complaint."""
+        if job.state is State.STUCK:
+            return f"job {job.id} could not be started: {job.reason}"
         files = Path(self._logs).glob("*") if self._logs else []
         with suppress(OSError):
-            for file in sorted(file for file in files if number.search(file.name)):
+            for file in sorted(file for file in files if mentions(file.name, job.id)):
                 if line := last_complaint(file.read_text(errors="replace")[-20_000:]):
                     return f"{line} (in {file})"
         return f"job {job.id}: {job.reason or 'it left the queue'}, with no log in {self._logs}"
@@ -118,6 +117,7 @@ class Jobs:
         self.queue_outage.ended()
         for job in jobs if self.queue else []:
             _, job.state, job.reason = listing.get(job.id, Entry(job.id, State.ENDED))
+            job.listed = job.id in listing
             job.joined &= job.state is not State.QUEUED  # it was preempted, and will run again
         left, self._to_cancel = self._to_cancel, set()
         self._send_cancel({job for job in left if job in listing and _is_alive(listing[job])})
@@ -126,28 +126,40 @@ class Jobs:
         entries = self.queue(sorted(ids)) if self.queue and ids else []
         return {entry.id: entry for entry in entries if ended or _is_alive(entry)}
 
+    def _cancellations(self, ids: set[str]) -> dict[frozenset[str], list[str]]:
+        """The commands that cancel these jobs, by the jobs that each one cancels."""
+        return {
+            frozenset(jobs.values()): [*self._cancel_command, *cluster, *jobs]
+            for cluster, jobs in by_cluster(ids)
+        }
+
     def _send_cancel(self, ids: set[str]) -> None:
-        try:
-            if ids:
-                run([*self._cancel_command, *sorted(ids)])
-            self._to_cancel -= ids
-        except CommandFailed:
-            self._to_cancel |= ids
+        for jobs, command in self._cancellations(ids).items():
+            try:
+                run(command)
+                self._to_cancel -= jobs
+            except CommandFailed:
+                self._to_cancel |= jobs
 
 
 def _is_alive(entry: Entry) -> bool:
     return entry.state is not State.ENDED
 
 
-def _with_our_commands(job_class: Any) -> Any:
-    class WithOurCommands(job_class):  # type: ignore[misc]
-        @staticmethod
-        async def _call(command: list[str], **_: Any) -> str:
-            return run(command)
+def _submitted(job: Any) -> str:
+    """Submit a job in its class's way, but with our `run`, and return the system's reply."""
 
-        async def _submit_job(self, script: str) -> Any:
-            if getattr(self, "use_stdin", False):  # dask-jobqueue would discard bsub's complaints
-                return run(shlex.split(self.submit_command), script=script)
-            return await super()._submit_job(script)
+    async def call(command: list[str], **_: Any) -> str:
+        return run(command)
 
-    return WithOurCommands
+    job._call = call
+    with job.job_file() as script:
+        if getattr(job, "use_stdin", False):  # dask-jobqueue would discard bsub's complaints
+            return run(shlex.split(job.submit_command), script=script)
+        return str(asyncio.run(job._submit_job(script)))
+
+
+def _own_pattern(job_class: Any) -> str | None:
+    """The pattern of ids that a site's class sets, in place of dask-jobqueue's."""
+    source = next(base for base in job_class.__mro__ if "job_id_regexp" in vars(base))
+    return None if source.__module__.startswith("dask_jobqueue.") else str(source.job_id_regexp)
