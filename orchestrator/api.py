@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import InputError
-from orchestrator.locations import Given, Location, Url, beside, locate, stand_in
+from orchestrator.locations import Given, Location, Url, beside, local_path, locate, stand_in
 from orchestrator.programs.interface import call_with_named
 from orchestrator.spec.reading import read_cell, read_reports, read_study
 from orchestrator.spec.rounds import Rounds
@@ -125,7 +125,7 @@ def report(
     Parameters
     ----------
     cube : xarray.Dataset, path or URL
-        A cube, or any selection from one.
+        A cube, its export as FILE.nc, a selection from one, or several joined by `xarray.concat`.
     spec : path or dict, optional
         Expectations, comparisons, figures and tables, in place of the stored ones.
     style : path, optional
@@ -146,8 +146,9 @@ def report(
     >>> print(orchestrator.report(ds, spec={"expect": [claim]}).verdicts[0].verdict)
     supported
     """
-    ds = _opened(cube) if isinstance(cube, str | os.PathLike | Url) else cube
-    result = _report(ds, spec, style)
+    if isinstance(cube, str | os.PathLike | Url):
+        cube = _exported(local_path(cube)) if str(cube).lower().endswith(".nc") else _opened(cube)
+    result = _report(cube, spec, style)
     if out is not None:
         result.write(out)
     return result
@@ -239,8 +240,11 @@ class Submission:
             for line in failure_lines(summary):
                 say(line)
             if with_report and (completed or not summary["done"]):
-                with driver.reporting(report_page(self.cube)):
+                from orchestrator.reporting.preview import preview
+
+                with driver.reporting(report_page(self.cube)) as shown:
                     result = report(self.cube, out=report_path(self.cube))
+                    shown |= preview(result, narrow=True)
         return Ending(completed, summary, result)
 
     def _compute(self, driver: "Driver") -> bool:
@@ -295,6 +299,17 @@ def _opened(cube: Given) -> "xr.Dataset":
     from orchestrator.cube.dataset import as_dataset
 
     return as_dataset(read_contents(cube))
+
+
+def _exported(path: Path) -> "xr.Dataset":
+    import xarray as xr
+
+    try:
+        return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Export the cube again."
+        ) from None
 
 
 def _preview(cube: Location, narrow: bool) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -80,7 +81,12 @@ def browser():
     options.binary_location = chromium
     for argument in (
         "--headless",
-        "--no-sandbox",  # which cannot start as root
+        *["--no-sandbox"] * (os.geteuid() == 0),  # the sandbox cannot start as root
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-sync",
         "--disable-dev-shm-usage",
         "--disable-component-update",
         "--no-proxy-server",

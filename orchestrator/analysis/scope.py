@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.candidates import joined
+from orchestrator.analysis.origins import is_joined, latest_grid
 from orchestrator.analysis.roles import (
     Roles,
     broadcast,
@@ -72,15 +73,16 @@ class Scope:
 
     @classmethod
     def of(cls, ds: xr.Dataset, over: str | None) -> "Scope":
-        spec = ds.attrs.get("spec", {})
-        grid = {name: _spelt_out(entry) for name, entry in spec.get("grid", {}).items()}
-        if rounds := Rounds.stored(ds.attrs, grid):
-            grid[rounds.over] = [*grid[rounds.over], *rounds.added]
+        """Of joined cubes it has every cell that is not skipped, since the spec is only one's."""
+        grid, is_one = latest_grid(ds), not is_joined(ds)
+        rounds = Rounds.stored(ds.attrs, grid)
         fixed = {key: value for key, value in grid.items() if isinstance(value, str | int | float)}
         scalars = {str(key): c.values.tolist() for key, c in ds.coords.items() if not c.ndim}
         ds = ds.drop_vars(list(scalars))
         ds = ds.assign_coords({dim: ds[dim].values for dim in ds.dims if dim not in ds.coords})
-        ds = ds.isel({dim: _positions(ds[dim], grid.get(dim)) for dim in ds.dims})
+        ds = ds.isel(
+            {dim: _positions(ds[dim], grid.get(str(dim)) if is_one else None) for dim in ds.dims}
+        )
         own = [dim for dim in ds.dims if "status" in ds and dim not in ds["status"].dims]
         arrays = ds[[name for name, values in ds.items() if {*own} & {*values.dims}]]
         data = ds.drop_dims(own)
@@ -92,7 +94,7 @@ class Scope:
             arrays,
             rounds,
         )
-        return replace(scope, marks=scope._marks(spec.get("where")))
+        return replace(scope, marks=scope._marks(ds.attrs.get("spec", {}).get("where"), is_one))
 
     @cached_property
     def outputs(self) -> list[str]:
@@ -259,7 +261,7 @@ class Scope:
             return variable.isel(dict(zip(dims, positions, strict=True))).values
         return self.on_grid(variable)[among]
 
-    def _marks(self, where: str | None) -> xr.DataArray:
+    def _marks(self, where: str | None, is_one_cube: bool) -> xr.DataArray:
         ds = self.data
         on_grid = partial(broadcast, sizes=ds.sizes)
         if "status" in ds:
@@ -267,9 +269,9 @@ class Scope:
         else:
             status = on_grid(ds[self.outputs].notnull().to_dataarray().any("variable"))
         asked = ~np.isnan(status)
-        if where and Formula(where).names <= {*self.parameters, *CONSTANTS}:
+        if is_one_cube and where and Formula(where).names <= {*self.parameters, *CONSTANTS}:
             asked = asked & on_grid(Formula(where).holds(self.parameters))
-        elif where:
+        elif where or not is_one_cube:
             asked = asked & (status != SKIPPED)
         asked = asked & ~(on_grid(self._is_added) & (status == SKIPPED))
         accurate: Any = np.True_
@@ -296,18 +298,17 @@ def _is_sparse(ds: xr.Dataset) -> bool:
     return ds.nbytes > 1e8 and int(np.count_nonzero(status != SKIPPED)) < SPARSE_SHARE * status.size
 
 
-def _spelt_out(entry: Any) -> Any:
-    if isinstance(entry, dict) and "step" in entry:
-        return range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
-    return entry
-
-
 def _positions(axis: xr.DataArray, wanted: Any) -> Any:
     """Where the spec's labels are: numbers in rising order, and text in the spec's order."""
     labels = axis.values.tolist()
     if not isinstance(wanted, list | range):
         wanted = labels if wanted is None else [wanted]
     position = {label: index for index, label in enumerate(labels)}
+    if len(position) < len(labels):
+        raise InputError(
+            f"{axis.name} has a label twice, so its cells cannot be told apart. Join the cubes "
+            'along a new axis: xr.concat([a, b], pd.Index(["a", "b"], name="run")).'
+        )
     kept = [label for label in wanted if label in position]
     if not kept:
         raise InputError(

@@ -140,11 +140,17 @@ def _attrs(contents: Contents) -> dict[str, Any]:
         else entry
         for name, entry in stored["spec"]["grid"].items()
     }
+    # By these, a report tells a cube that has grown from several that were joined.
+    earlier = {
+        name: sorted({*labels.tolist()} - {*np.ravel(np.array(grid.get(name), object))})
+        for name, labels in contents.grid.axes.items()
+    }
     return {
         "format_version": stored["format_version"],
         "name": stored["name"],
         "spec": _Spec(stored["spec"], grid=grid),
         "runs": _Runs(stored["runs"]),
+        "earlier_labels": _Spec({name: labels for name, labels in earlier.items() if labels}),
         **({"rounds": _Spec(stored["rounds"])} if "rounds" in stored else {}),
         **({"command": stored["command"]} if stored.get("command") else {}),
         **({"damage": contents.store.damage} if contents.store.damage else {}),

@@ -70,7 +70,8 @@ def failure_lines(summary: dict[str, Any]) -> list[str]:
     """What is wrong with a cube: its failed cells, its outdated ones and its damage."""
     failures, lines = summary["failures"], []
     for group in failures[:GROUPS_SHOWN]:
-        lines += [f"{group['count']:,} failed: {group['error']}", f"  {group['replay']}"]
+        failed = f"{group['count']:,} failed{', such as this' * (group['messages'] > 1)}"
+        lines += [f"{failed}: {group['error']}", f"  {group['replay']}"]
     if len(failures) > GROUPS_SHOWN:
         lines.append(
             f"And {len(failures) - GROUPS_SHOWN:,} more causes, which `status --json` lists."
@@ -88,7 +89,7 @@ def failure_lines(summary: dict[str, Any]) -> list[str]:
 def _failures(store: Store, failed: Cells, errors: list[str]) -> list[dict[str, Any]]:
     if not failed.size:
         return []
-    grid = store.grid
+    grid, cube = store.grid, str(store.path.absolute())
     groups = defaultdict(list)
     for cell, error in zip(failed.tolist(), errors, strict=True):
         groups[cause_of(error)].append((cell, error))
@@ -96,6 +97,7 @@ def _failures(store: Store, failed: Cells, errors: list[str]) -> list[dict[str, 
     for group in sorted(groups.values(), key=len, reverse=True):
         first, error = group[0]
         cell = grid.labels(first)
-        replay = shlex.join(["orchestrator", "replay", str(store.path), *assignments(cell)])
-        failures.append({"count": len(group), "error": error, "cell": cell, "replay": replay})
+        replay = shlex.join(["orchestrator", "replay", cube, *assignments(cell)])
+        counts = {"count": len(group), "messages": len({error for _, error in group})}
+        failures.append(counts | {"error": error, "cell": cell, "replay": replay})
     return failures

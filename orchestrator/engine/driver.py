@@ -3,9 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -99,12 +99,14 @@ class Driver:
         return tally
 
     @contextmanager
-    def reporting(self, page: Path) -> Iterator[None]:
+    def reporting(self, page: Path) -> Iterator[dict[str, Any]]:
         """Say on the Study page and in `status` that the report is being written."""
         if self._lease is not None:
             self._lease.update(**REPORTING)
-        with self._connection[1].reporting(page) if self._connection else nullcontext():
-            yield
+        with ExitStack() as stack:
+            yield (
+                stack.enter_context(self._connection[1].reporting(page)) if self._connection else {}
+            )
 
     def _connect(self, study: Study) -> tuple["Client", Publisher]:
         if self._connection is None:

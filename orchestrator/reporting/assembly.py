@@ -8,6 +8,7 @@ from pathlib import Path
 import xarray as xr
 
 from orchestrator.analysis.expectations import judge
+from orchestrator.analysis.origins import with_nested_attrs
 from orchestrator.analysis.scope import Scope
 from orchestrator.analysis.verdicts import Judgement
 from orchestrator.errors import InputError
@@ -38,6 +39,7 @@ def build_report(
     """`spec` is by default the cube's own. What cannot be drawn or tabulated gets a message."""
     if not isinstance(ds, xr.Dataset):
         raise InputError("A report needs a whole cube, as open_cube returns it.")
+    ds = with_nested_attrs(ds)
     if spec is None:
         stored = ds.attrs.get("spec", {})
         spec = ReportSpec.model_validate(

@@ -1,43 +1,51 @@
 """A report's figures and verdicts, for the page that shows a run under way."""
 
 import base64
-from itertools import groupby
 from typing import Any
 
 from orchestrator.analysis.verdicts import Outcome, Verdict
 from orchestrator.reporting.document import Report
+from orchestrator.reporting.figures.figure import Figure
+from orchestrator.reporting.text.pieces import Text, spans
+from orchestrator.reporting.wording import Wording
 
 MAX_FIGURES = 8
 MAX_VERDICTS = 12
 
 
 def preview(report: Report, narrow: bool) -> dict[str, Any]:
-    """Plain values, with each picture as a PNG in base 64."""
-    content = report.to_dict()
+    """Plain values, with each picture as a PNG in base 64, and each text as its `spans`."""
+    content, wording = report.to_dict(), report._wording
     figures = [
         {
             "name": figure.name,
             "caption": figure.caption,
-            "png": base64.b64encode(figure.png).decode(),
-            "width": figure.width,
+            "wide": _picture(figure),
+            "stacked": narrow and figure._stacked and _picture(figure._stacked),
         }
         for figure in list(report.figures.values())[:MAX_FIGURES]
     ]
-    more = len(report.figures) - len(figures)
-    claims = groupby(report.verdicts, lambda verdict: verdict.claim)
+    omissions = content["omissions"]
+    if more := len(report.figures) - len(figures):
+        omissions.append(f"The report has {more} more.")
     return {
         "done": content["cells"]["done"],
         "figures": figures,
-        "claims": [_claim(claim, list(verdicts)) for claim, verdicts in claims],
-        "omissions": content["omissions"] + [f"The report has {more} more."] * (more > 0),
+        "claims": [_claim(wording.claim(e), verdicts, wording) for e, verdicts in report._claims()],
+        "omissions": [spans(wording.prose(text)) for text in omissions],
     }
 
 
-def _claim(claim: str, verdicts: list[Verdict]) -> dict[str, Any]:
+def _picture(figure: Figure) -> dict[str, Any]:
+    return {"png": base64.b64encode(figure.png).decode(), "width": figure.width}
+
+
+def _claim(claim: Text, verdicts: list[Verdict], wording: Wording) -> dict[str, Any]:
     if len(verdicts) > MAX_VERDICTS:
         verdicts.sort(key=lambda verdict: list(Outcome).index(verdict.verdict))
-    shown = [
-        {"verdict": v.verdict, "finding": " ".join([f"{v.where}:"] * bool(v.at) + [v.finding])}
-        for v in verdicts[:MAX_VERDICTS]
-    ]
-    return {"claim": claim, "verdicts": shown, "more": len(verdicts) - len(shown)}
+    shown = []
+    for verdict in verdicts[:MAX_VERDICTS]:
+        place = (*wording.settings(verdict.at), ": ") if verdict.at else ()
+        finding = spans([*place, *wording.prose(" ".join([verdict.finding, *verdict.notes]))])
+        shown.append({"verdict": verdict.verdict, "finding": finding})
+    return {"claim": spans(claim), "verdicts": shown, "more": len(verdicts) - len(shown)}

@@ -20,7 +20,7 @@ def make_cube(grid, outputs, **spec):
         ds[name] = cells * values
     ds["status"], ds["cell_run"] = cells.astype(np.int8), cells.astype(np.int32)
     ds["cell_seconds"], ds["cell_error"] = cells / 100, xr.full_like(cells, "", dtype=object)
-    run = {"id": 1, "started": "2026-01-01T00:00:00", "host": "here", "code": {"mine.py:run": "a1"}}
+    run = {"id": 1, "started": "2026-01-01T00:00:00", "host": "here", "code": {"experiment": "a1"}}
     spec = {"name": "study", "experiment": "mine.py:run", "grid": grid, **spec}
     return ds.assign_attrs(name=spec["name"], spec=spec, runs=[run])
 

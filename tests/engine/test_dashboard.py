@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,7 @@ from orchestrator.engine.dashboard.previews import Budget
 from orchestrator.engine.dashboard.progress_map import progress_map
 from orchestrator.engine.scheduling import running
 from orchestrator.spec.grid import Grid
+from tests.reporting.phone import assert_fits_a_phone
 
 pytestmark = pytest.mark.slow
 
@@ -98,8 +100,10 @@ def test_the_page_follows_a_run_to_its_end(lab, browser):
     assert 1e9 < worker["metrics"]["memory"] < 1.4e9
 
     assert text(browser, "#name") == MARKUP
-    assert f"2 cells: ValueError: {MARKUP}" in text(browser, "#failures p")
-    assert text(browser, "#failures pre") == status["failures"][0]["replay"]
+    assert re.match(r"2 cells, such as n=\d+ seed=\d \| ValueError", text(browser, "#failures p"))
+    assert MARKUP in text(browser, "#failures .error")
+    commands = [status["failures"][0]["replay"], f"orchestrator report {lab.cube.absolute()}"]
+    assert text(browser, "#failures pre") == " | ".join(commands)
     assert browser.execute_script("return document.querySelector('img:not(figure img)')") is None
 
     lab.wait_for(lambda: "From 8 of 18 cells" in text(browser, "#preview-note"))
@@ -110,14 +114,72 @@ def test_the_page_follows_a_run_to_its_end(lab, browser):
     lab.write("allowed", "16")
     lab.wait_for(lambda: agrees_with_status(["14", "2", "2"]))
     lab.wait_for(lambda: picture() != first)
-    browser.set_window_size(390, 800)
-    assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
+    assert_fits_a_phone(browser)
+    browser.execute_script("document.querySelector('.tile').click()")
+    assert re.fullmatch(r"n=10: \d done, \d failed, \d pending", text(browser, "#tile"))
 
     lab.write("allowed", "18")
     run.communicate()
+    lab.wait_for(lambda: text(browser, "#preview-note") == "As in the report.")
     assert text(browser, "#state") == "finished"  # though its server has gone
+    assert "partial" not in browser.find_element("tag name", "main").text
     assert agrees_with_status(["16", "2", "0"])
     assert Path(text(browser, "#notice pre")).is_file()
+
+
+def watch(lab, browser):
+    """A run of two panels, which waits with half of its cells done."""
+    lab.write("mine.py", GATED.replace("ticket == 10", "False").replace("(2, 3)", "()"))
+    lab.write("allowed", "4")
+    lab.write("profile.yaml", "workers: 1\ndashboard: 127.0.0.1:0")
+    figures = [{"x": "n", "y": ["risk", "2 * risk"], "col": "y"}]
+    lab.study({"n": [10, 20], "seed": {"count": 4}}, figures=figures)
+    run = lab.start("submit", "study.yaml", "--cluster", "profile.yaml")
+    browser.get(address := printed_address(run))
+    lab.wait_for(lambda: text(browser, "#done") == "4" and text(browser, "#running code"))
+    return run, address
+
+
+def test_the_page_is_right_after_a_suspension_a_kill_and_another_run(lab, browser):
+    run, address = watch(lab, browser)
+    assert_fits_a_phone(browser)
+    lab.wait_for(lambda: browser.find_elements("css selector", "figure source"))
+    [(width, height)] = assert_fits_a_phone(browser)
+    assert height > width
+
+    run.send_signal(signal.SIGSTOP)
+    lab.wait_for(lambda: text(browser, "#state") == "silent")
+    assert "may be suspended" in text(browser, "#notice")
+    assert (text(browser, "#running"), text(browser, "#time-left")) == ("Not known.", "–")
+    run.send_signal(signal.SIGCONT)
+    lab.wait_for(lambda: text(browser, "#state") == "running")
+    assert "suspended" not in text(browser, "#notice")
+
+    run.kill()
+    lab.wait_for(lambda: text(browser, "#state") == "unknown")
+    assert text(browser, "#running") == "Not known."
+    status, report = (shlex.split(line)[1:] for line in text(browser, "#notice pre").split(" | "))
+    assert "interrupted" in lab.command(*status, cwd="/").stdout
+    assert "4 of 8 cells" in lab.command(*report, cwd="/").stdout
+
+    lab.write("profile.yaml", f"workers: 1\ndashboard: {address.split('/')[2]}")
+    again = lab.start(
+        "submit", "study.yaml", "--cluster", "profile.yaml", "--set", "n=30", "--out", "b.zarr"
+    )
+    assert printed_address(again) == address
+    lab.wait_for(lambda: "Another run" in text(browser, "#successor"))
+    assert (text(browser, "#state"), text(browser, "#done")) == ("unknown", "4")
+
+
+def test_the_page_says_that_a_report_could_not_be_written(lab, browser):
+    run, _ = watch(lab, browser)
+    lab.write("results/study.report/index.html", "mine")
+    lab.write("allowed", "99")
+    run.communicate()
+    lab.wait_for(lambda: text(browser, "#state") == "finished")
+    assert "could not be written" in text(browser, "#notice")
+    assert "no report wrote it" in text(browser, "#notice")
+    assert text(browser, "#notice pre") == f"orchestrator report {lab.cube.absolute()}"
 
 
 @pytest.fixture
@@ -206,13 +268,16 @@ def test_a_stalled_run_names_its_cell_and_gives_no_time_left(lab, monkeypatch, c
     assert "Waiting on seed=3" in capsys.readouterr().err
 
 
-def test_a_run_that_gives_up_says_why(lab, shared_client):
+def test_a_run_that_gives_up_says_why(lab, shared_client, browser):
     # Instant cells could all fail on one worker before the other has started.
     lab.write("mine.py", "import time\ndef run(i):\n    time.sleep(0.1)\n    raise ValueError")
     lab.submit({"i": {"count": 500}})
     served = json.load(fetch(shared_client.dashboard_link.replace("/status", "/study.json")))
     assert (served["state"], served["report"]) == ("interrupted", None)
     assert served["ending"] == f"The first {served['failed']} cells all failed."
+    browser.get(shared_client.dashboard_link.replace("/status", "/study"))
+    notice = lab.wait_for(lambda: text(browser, "#notice"))
+    assert "correct the code" in notice and "submit" not in notice
 
 
 def test_the_map_counts_every_cell_in_its_tile():

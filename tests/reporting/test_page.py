@@ -4,8 +4,11 @@ import gzip
 import json
 import shlex
 import shutil
+import threading
 import time
 from datetime import UTC, datetime
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +18,8 @@ from click.testing import CliRunner
 import orchestrator
 from orchestrator.cli.main import main
 from orchestrator.reporting.assembly import build_report
-from tests.analysis.cubes import RATE, make_cube, power_law
+from tests.analysis.cubes import RATE, make_cube, power_law, spoil
+from tests.reporting.phone import assert_fits_a_phone
 from tests.reporting.test_report import Page
 
 pytestmark = pytest.mark.slow
@@ -40,7 +44,38 @@ def summary():
     return json.loads((FOLDER / "report.json").read_bytes())
 
 
-def test_a_lone_page_works_on_a_phone(browser, tmp_path):
+@pytest.fixture
+def served(tmp_path):
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_failures_are_a_touch_away_and_verdicts_are_typeset(browser, tmp_path, served):
+    labels = {"risk": r"$\mathbb{E}$ loss", "n": "$n_T$", "C": "constant"}
+    figures = [{"x": "n", "y": "risk", "row": "alpha", "col": "C"}]
+    ds = power_law(expect=[RATE, {"bound": "risk <= limit / n"}], labels=labels, figures=figures)
+    build_report(spoil(ds, 2, f"OSError: {'/long' * 80}", n=100, seed=0)).write(tmp_path)
+    browser.get(served)
+    assert len(assert_fits_a_phone(browser)) == 1
+
+    verdicts = browser.find_element("id", "verdicts")
+    assert "slope of 𝔼 loss against nT is −2 α/(2 α + d)" in verdicts.text
+    assert "best constant" in verdicts.text and verdicts.find_elements("tag name", "sub")
+    assert not {"$", "`", "\\", "*"} & {*verdicts.text} and "risk" not in verdicts.text
+
+    link = browser.find_element("link text", "Failures (8)")
+    assert link.rect["y"] < 200
+    link.click()
+    top = "return document.getElementById('failures').getBoundingClientRect().top"
+    assert abs(browser.execute_script(top)) < 50
+    assert browser.find_element("css selector", "#failures table").rect["width"] < 500
+
+
+def test_a_lone_page_works_on_a_phone(browser, tmp_path, served):
     true = [{"name": f"Lemma {i}", "bound": f"risk <= {i} * limit"} for i in range(1, 4)]
     ds = power_law(
         expect=[*true, RATE | {"tolerance": 0.001}, {"name": "Theorem", "bound": "limit <= risk"}],
@@ -49,26 +84,23 @@ def test_a_lone_page_works_on_a_phone(browser, tmp_path):
     report = build_report(ds)
     page = Path(shutil.move(report.write(tmp_path / "report"), tmp_path))
     shutil.rmtree(tmp_path / "report")
-    phone = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
     saving = {"behavior": "allow", "downloadPath": str(tmp_path)}
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", saving)
-    browser.get(page.as_uri())
+    browser.get(f"{served}/{page.name}")
 
-    assert browser.execute_script("return document.documentElement.scrollWidth") == 390
+    [(width, height)] = assert_fits_a_phone(browser)
+    assert height > width  # its two panels are stacked
     lines = browser.find_elements("css selector", ".claims li")
     assert [line.text.split()[0] for line in lines] == [
         "contradicted",
         "inconclusive",
         *["supported"] * 3,
     ]
-    assert "Theorem" in lines[0].text and lines[0].rect["y"] < 200
+    assert "Theorem" in lines[0].text and lines[0].rect["y"] < 260
 
     figure = report.figures["decay"]
-    drawn = figure.draw()
-    pixels_per_point = browser.find_element("tag name", "img").rect["width"] / (
-        72 * drawn.get_figwidth()
-    )
+    drawn = figure._stacked.draw()
+    pixels_per_point = width / (72 * drawn.get_figwidth())
     assert drawn.axes[0].get_xticklabels()[0].get_fontsize() * pixels_per_point >= 10
 
     link = browser.find_element("css selector", "a[download='decay.pdf']")

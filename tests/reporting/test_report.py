@@ -50,8 +50,8 @@ def test_the_page_is_self_contained_in_order_and_honest_about_gaps(tmp_path):
     headings = ["Verdicts", "Figures", "Tables", "Failures", "Cost", "Provenance"]
     assert sorted(headings, key=page.words.index) == headings
     assert "718 of 1,440 cells done (49%), with 720 pending and 2 failed" in page.words
-    assert page.words.count("replay CUBE") == 1
-    assert "replay CUBE n=100 alpha=2 C=1 seed=3" in page.words
+    assert "orchestrator replay" not in page.words  # no cube holds these cells
+    assert "such as n = 100, α = 2, C = 1, seed = 3" in page.words
     assert [a["src"][:15] for _, a in page.tags if "src" in a] == ["data:image/png;"]
     assert page.downloads() == {path.name: path.read_bytes() for path in tmp_path.glob("*/*")}
 
@@ -115,9 +115,9 @@ def test_a_cube_with_no_outputs_yet_reports_that():
 
 def test_mixed_code_is_announced_only_while_its_cells_remain():
     ds = power_law()
-    ds.attrs["runs"].append({"id": 2, "code": {"mine.py:run": "b2"}, "accepted": ["mine.py:run"]})
+    ds.attrs["runs"].append({"id": 2, "code": {"experiment": "b2"}, "accepted": ["experiment"]})
     ds["cell_run"].loc[{"alpha": 3}] = 2
-    assert "mix 2 versions of mine.py:run" in build_report(ds).text()
+    assert "mix 2 versions of the experiment" in build_report(ds).text()
     assert "mix" not in build_report(ds.sel(alpha=3)).text()
 
 

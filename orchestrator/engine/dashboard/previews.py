@@ -52,7 +52,7 @@ class Previewer:
 
     def __init__(self, draw: Draw, cube: Location, budget: Budget) -> None:
         self.budget, self.began = budget, time.monotonic()
-        self._request = pickle.dumps((draw, cube))
+        self._draw_with, self._cube = draw, cube
         self._process: subprocess.Popen[bytes] | None = None
         self._thread: threading.Thread | None = None
         self._made: str | None = None
@@ -61,7 +61,9 @@ class Previewer:
     def drawing(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
-    def start(self) -> None:
+    def start(self, narrow: bool) -> None:
+        """A `narrow` preview has its figures for a phone too."""
+        request = pickle.dumps((self._draw_with, self._cube, narrow))
         if self._process is None or self._process.poll() is not None:
             self.close()
             self._process = subprocess.Popen(
@@ -72,7 +74,9 @@ class Previewer:
                 env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # out of Ctrl-C's reach
             )
-        self._thread = threading.Thread(target=self._draw, args=(self._process,), daemon=True)
+        self._thread = threading.Thread(
+            target=self._draw, args=(self._process, request), daemon=True
+        )
         self._thread.start()
 
     def take(self) -> str | None:
@@ -87,10 +91,10 @@ class Previewer:
             with suppress(OSError), self._process:
                 self._process.kill()
 
-    def _draw(self, process: Any) -> None:
+    def _draw(self, process: Any, request: bytes) -> None:
         began = time.monotonic()
         try:
-            process.stdin.write(self._request)
+            process.stdin.write(request)
             process.stdin.flush()
             self._made, cpu_seconds = pickle.load(process.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
@@ -104,9 +108,9 @@ def serve() -> None:
     die_first_if_out_of_memory()
     replies, sys.stdout, charged = sys.stdout.buffer, sys.stderr, 0.0
     while True:
-        draw, cube = pickle.load(sys.stdin.buffer)
+        draw, cube, narrow = pickle.load(sys.stdin.buffer)
         try:
-            preview = json.dumps(draw(cube, False))
+            preview = json.dumps(draw(cube, narrow))
         except Exception as error:  # the page shows it, and the run goes on
             preview = json.dumps({"error": f"{type(error).__name__}: {error}"})
         total = time.process_time()

@@ -6,6 +6,7 @@ import shlex
 import socket
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -84,7 +85,9 @@ class Publisher:
         self._read_at = 0.0
         budget = Budget(CPU_COUNT, study.grid.size)
         self._previewer = Previewer(draw, cube, budget)
-        self._previews, self._drawn_from = 0, 0
+        self._previews, self._drawn_from = 0, (0, False)
+        self._run = uuid.uuid4().hex  # which tells it from the next run at its address
+        self._final: dict[str, Any] = {}
         self.gave_up: str | None = None  # why, if the run ended early without an exception
         self._report: dict[str, str | None] = {"report": None, "report_error": None}
         self._key, self._closing = "", threading.Event()
@@ -108,11 +111,11 @@ class Publisher:
         self._cores_used.append(cores_used)
 
     @contextmanager
-    def reporting(self, page: Path) -> Iterator[None]:
-        """Around the writing of the report. The page is named only once it is there."""
+    def reporting(self, page: Path) -> Iterator[dict[str, Any]]:
+        """Around the writing of the report, whose preview goes in the dict that is yielded."""
         self._live = self._live | REPORTING
         try:
-            yield
+            yield self._final
         except BaseException as error:
             self._report["report_error"] = _reason(error)
             raise
@@ -123,6 +126,7 @@ class Publisher:
         self._thread.join(_TIMEOUT)
         self._previewer.close()
         self._read_at = 0
+        self._previews += bool(self._final)
         snapshot = self._snapshot()
         ending = self.gave_up or (None if self._report["report_error"] else ending)
         snapshot |= self._report | {
@@ -134,7 +138,7 @@ class Publisher:
             "time_left": None,
             "drawing": False,
         }
-        self._publish(snapshot, None)
+        self._publish(snapshot, json.dumps(self._final | {"final": True}) if self._final else None)
 
     def _loop(self) -> None:
         watched, preview = True, None  # the first snapshot is there for whoever comes
@@ -147,17 +151,18 @@ class Publisher:
                 pause = 0 if readers["watched"] and not watched else pause
                 watched, preview = readers["watched"], None
                 if readers["seen"]:
-                    self._draw_if_due()
+                    self._draw_if_due(readers.get("narrow", False))
             self._closing.wait(pause)
 
-    def _draw_if_due(self) -> None:
+    def _draw_if_due(self, narrow: bool) -> None:
         previewer, done = self._previewer, self._stored["done"]
         computing = self._live["activity"] != REPORTING["activity"]
-        if computing and not previewer.drawing and done != self._drawn_from:
+        is_new = done and self._drawn_from not in ((done, narrow), (done, True))
+        if computing and is_new and not previewer.drawing:
             now = time.monotonic() - previewer.began
             if previewer.budget.allows(now, self._live["time_left"], max(self._cores_used)):
-                self._drawn_from = done
-                previewer.start()
+                self._drawn_from = done, narrow
+                previewer.start(narrow)
 
     def _snapshot(self) -> dict[str, Any]:
         began = time.monotonic()
@@ -176,7 +181,9 @@ class Publisher:
             "state": "running",
             "elapsed": round(began - self._began, 1),
             "cube": str(self.cube.absolute()),
-            "report_command": shlex.join(["orchestrator", "report", str(self.cube.absolute())]),
+            "run": self._run,
+            "report_command": f"orchestrator report {shlex.quote(str(self.cube.absolute()))}",
+            "status_command": f"orchestrator status {shlex.quote(str(self.cube.absolute()))}",
             "previews": self._previews,
             "drawing": self._previewer.drawing,
         }

@@ -26,10 +26,10 @@ class Entry:
     def __init__(self, cube: str, name: str, client: str) -> None:
         self.cube, self.client = cube, client
         self.snapshot: dict[str, Any] = {"name": name, "state": "running"}
-        self.preview = "{}"
+        self.preview = self.fetched = "{}"
         self.version = self.delivered = ""
         self.heard = time.monotonic()
-        self.updated = self.asked = self.followed = self.seen = -float("inf")
+        self.updated = self.asked = self.followed = self.seen = self.narrow = -float("inf")
 
 
 class Board:
@@ -49,7 +49,7 @@ class Board:
         keys = [*again, slug, *(f"{slug}-{copy}" for copy in range(2, len(self.entries) + 2))]
         key = next(key for key in keys if key not in self.entries)
         self.entries[key] = Entry(cube, name, client)
-        self._notify()
+        self.notify()
         return key
 
     async def publish(self, key: str, snapshot: str | None, preview: str | None) -> dict[str, bool]:
@@ -59,15 +59,18 @@ class Board:
         if snapshot is not None:
             entry.snapshot = json.loads(snapshot)
             entry.version, entry.updated = uuid.uuid4().hex, now
-            self._notify()
+            self.notify()
         if entry.snapshot["state"] != "running" and now - entry.asked < _LONGEST_WAIT:
             # The server may go with the run, so its readers are told of the end first.
             patience = 3 if now - entry.followed < _LONGEST_WAIT else 1
             await self.wait(lambda: entry.delivered == entry.version, patience)
+            if preview and now - entry.followed < _LONGEST_WAIT:
+                await self.wait(lambda: entry.fetched is preview, patience)
             await asyncio.sleep(0.05)
         return {
             "watched": now - entry.asked < _WATCHED_SECONDS,
             "seen": now - entry.seen < _WATCHED_SECONDS,
+            "narrow": now - entry.narrow < _WATCHED_SECONDS,
         }
 
     def state(self, entry: Entry) -> str:
@@ -78,18 +81,19 @@ class Board:
         running = [key for key, entry in self.entries.items() if self.state(entry) == "running"]
         return (running or list(self.entries) or [""])[-1]
 
-    async def read(self, key: str, after: str | None, seen: bool) -> dict[str, Any]:
+    async def read(self, key: str, after: str | None, seen: str | None) -> dict[str, Any]:
         """A study's snapshot: one newer than the version `after`, or else a fresh one."""
         entry, now = self.entries[key], time.monotonic()
         entry.asked = now
-        entry.seen = now if seen else entry.seen
+        entry.seen = entry.seen if seen is None else now
+        entry.narrow = now if seen == "narrow" else entry.narrow
         if after is not None:
             entry.followed = now
         if self.state(entry) == "running" and now - entry.updated > _FRESH_SECONDS:
             after = entry.version
         await self.wait(lambda: entry.version != after, _LONGEST_WAIT)
         entry.delivered = entry.version
-        self._notify()
+        self.notify()
         snapshot = entry.snapshot | {
             "id": key,
             "version": entry.version,
@@ -109,7 +113,7 @@ class Board:
             while not condition():
                 await asyncio.wait_for(self._changed.wait(), deadline - time.monotonic())
 
-    def _notify(self) -> None:
+    def notify(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
 
@@ -131,11 +135,14 @@ class Handler(web.RequestHandler):
             self.set_status(404)
             self.write({"error": "No such study has run here.", "ids": list(board.entries)})
         elif suffix == ".json":
-            after, seen = self.get_query_argument("after", None), "seen" in self.request.arguments
+            after, seen = (self.get_query_argument(name, None) for name in ("after", "seen"))
             self.write(await board.read(key, after, seen))
         else:
             self.set_header("Content-Type", "application/json")
-            self.write(board.entries[key].preview)
+            entry = board.entries[key]
+            await self.finish(preview := entry.preview)
+            entry.fetched = preview
+            board.notify()
 
 
 def install(scheduler: Any, page: str) -> str:

@@ -56,14 +56,10 @@ def find_reusable(study: Study, grid: Grid, wanted: Mask, source: Store, accept:
         name: as_entries(rows, {dim: source.dimensions[dim] for dim in source.trailing(name)})
         for name, rows in source.take(names, theirs).items()
     }
-    used = [run for run in source.runs if run["id"] in values["cell_run"]]
-    code = study.program.code
-    accepted = [
-        unit
-        for unit, digest in code.items()
-        for changes in [identity.context_changes(study, source.runs, unit)]
-        if any(run["code"].get(unit, digest) != digest or changes[run["id"]] for run in used)
-    ]
+    # The copied runs lose their acceptances, so this run makes those that its cells need.
+    bare: list[dict[str, Any]] = [run | {"accepted": []} for run in source.runs]
+    changed = identity.outdated(study, source.grid, bare, cell_run)
+    accepted = [unit for unit, mask in changed.items() if mask.ravel()[theirs].any()]
     return Reuse(source, ours, values, accepted, int(np.count_nonzero(~current)))
 
 

@@ -29,6 +29,7 @@ class Hues:
     name: str
     labels: list[str]
     numbers: list[float] | None
+    colours: list[str]
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Chart:
     categories: list[str]
     rows: list[list[Panel]]
     hues: Hues | None
+    stacked: bool = False  # in one column, for a narrow screen
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return (len(self.panels), 1) if self.stacked else (len(self.rows), len(self.rows[0]))
 
     @property
     def panels(self) -> list[Panel]:

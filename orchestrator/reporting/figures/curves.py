@@ -19,14 +19,14 @@ Form = Literal["line", "points", "dots", "bars"]
 class LineStyle:
     """How a curve looks. Data have markers and a band; guides and theory are bare lines.
 
-    `colour` is a position in the palette, or None for black. `ramp`, from 0 to 1, is a position
-    on the colour map instead. Of the forms, points have error bars and no line, and dots are
+    `colour` is a position in the palette, or None for black. `ramp` is a number's colour,
+    which is used instead. Of the forms, points have error bars and no line, and dots are
     single replicates.
     """
 
     kind: Literal["data", "guide", "theory", "mark", "missing", "inaccurate"]
     colour: int | None = None
-    ramp: float | None = None
+    ramp: str | None = None
     dash: int = 0
     bold: bool = False
     thin: bool = False

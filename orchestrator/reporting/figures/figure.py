@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -73,6 +73,12 @@ class Figure:
         return round(140 * self._drawn.get_figwidth())
 
     @cached_property
+    def _stacked(self) -> "Figure | None":
+        """With its panels in one column, for a phone. None if they are in one already."""
+        chart = self._chart
+        return replace(self, _chart=replace(chart, stacked=True)) if chart.shape[1] > 1 else None
+
+    @cached_property
     def _drawn(self) -> "matplotlib.figure.Figure":
         from orchestrator.reporting.figures.drawing.canvas import draw_chart
 
@@ -103,7 +109,7 @@ def make_figures(
     else:
         series = compute_series(scope, plot, placement, rates if plot.kind == "curves" else [])
     labeller = labeller.numbering([*plot.y, plot.x, *plot.reference, *plot.marks])
-    builder = ChartBuilder(study, scope, plot, placement, series, labeller)
+    builder = ChartBuilder(study, scope, plot, placement, series, labeller, style)
     pages = scope.marks.isel({dim: 0 for dim in scope.marks.dims if dim not in placement.pages})
     charts = ((page, builder.chart(page)) for page in caveats.combinations(pages))
     drawn = ((page, chart) for page, chart in charts if any(c.is_drawn for c in chart.curves))

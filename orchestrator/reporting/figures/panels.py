@@ -1,5 +1,6 @@
 """From a figure's numbers to its panels: their titles, curves, marks and legend entries."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,7 @@ from orchestrator.reporting.figures.curves import (
     read_curve,
     scale_factor,
 )
+from orchestrator.reporting.figures.drawing.styles import ramp
 from orchestrator.reporting.figures.paths import with_path
 from orchestrator.reporting.figures.placement import NEAR, Placement, Y
 from orchestrator.reporting.figures.references import formula_values, is_measured
@@ -44,6 +46,7 @@ class ChartBuilder:
     placement: Placement
     series: Series
     labeller: Labeller
+    style: Mapping[str, Any]
 
     def chart(self, page: Position) -> Chart:
         plot, labeller = self.plot, self.labeller
@@ -61,7 +64,9 @@ class ChartBuilder:
             name = self.placement.names["hue"]
             labels = [self._value(name, {**page, **hue}) for hue in self._hues]
             numbers = labels if is_numeric(np.array(labels)) else None
-            hues = Hues(labeller.name(name), [labeller.label(name, x) for x in labels], numbers)
+            hues = Hues(
+                labeller.name(name), [labeller.label(name, x) for x in labels], numbers, self._ramp
+            )
         xlabel = labeller.name(plot.x) if plot.xlabel is None else mathtext_or_literal(plot.xlabel)
         categories = [labeller.label(plot.x, label) for label in self._categories]
         return Chart(plot, title, xlabel, categories, rows, hues)
@@ -77,6 +82,10 @@ class ChartBuilder:
     @cached_property
     def _hues(self) -> list[dict[Any, int]]:
         return self._positions("hue")
+
+    @cached_property
+    def _ramp(self) -> list[str]:
+        return ramp(self.style, len(self._hues))
 
     @property
     def _has_colour_bar(self) -> bool:
@@ -166,16 +175,16 @@ class ChartBuilder:
         style = LineStyle("guide") if text in self._guides else LineStyle("data", form=form)
         if "hue" in self.placement.dims:
             name, shades = self.placement.names["hue"], len(self._hues)
-            ramp = None
+            along = None
             if NEAR in at or is_numeric(self.scope.parameter(name)) or shades > MAX_LEGEND_ENTRIES:
-                ramp = shade / max(shades - 1, 1)
+                along = self._ramp[shade]
             elif len(known := self._study_labels(name)) <= PALETTE_SIZE:
                 shade = known.index(self._value(name, at))
             bold = NEAR in at and bool(pick(self.series.curves[text]["is_best"], at))
             marker = (
                 ys.index(text) if form != "line" and len(ys) > 1 else shade + shade // PALETTE_SIZE
             )
-            style = replace(style, colour=shade, ramp=ramp, dash=ys.index(text), bold=bold)
+            style = replace(style, colour=shade, ramp=along, dash=ys.index(text), bold=bold)
             style = replace(style, thin=not bold and (NEAR in at or shades > PALETTE_SIZE))
             marked = shades <= MAX_LEGEND_ENTRIES or form != "line"
             style = replace(style, marker=marker if marked else None)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from orchestrator.analysis.origins import cube_of, latest_grid
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.cube.summary import cause_of
-from orchestrator.locations import locate
 from orchestrator.reporting.tables.table import Columns, Name, Table, Verbatim, label_in
 from orchestrator.spec.grid import assignments
 
@@ -29,12 +29,15 @@ def failed_cells(scope: Scope) -> pd.DataFrame:
 
 def failure_groups(failed: pd.DataFrame, ds: xr.Dataset) -> list[dict[str, Any]]:
     """The commonest cause first. The cube's path is absolute, so `replay` works in any folder."""
-    cube = str(locate(ds.encoding["source"]).resolve()) if "source" in ds.encoding else "CUBE"
+    cube, axes = cube_of(ds), [k for k, v in latest_grid(ds).items() if isinstance(v, list | range)]
+    selected = {name: ds[name].item() for name in axes if name in ds.coords and not ds[name].ndim}
     groups = []
     for _, cells in failed.groupby(failed[ERROR].map(cause_of), sort=False):
         cell = {str(name): value for name, value in cells[:1].to_dict("records")[0].items()}
         error = cell.pop(ERROR)
-        replay = shlex.join(["orchestrator", "replay", cube, *assignments(cell)])
+        replay = cube and shlex.join(
+            ["orchestrator", "replay", cube, *assignments(selected | cell)]
+        )
         counts = {"count": len(cells), "messages": cells[ERROR].nunique()}
         groups.append(counts | {"error": error, "cell": cell, "replay": replay})
     return sorted(groups, key=lambda group: -group["count"])

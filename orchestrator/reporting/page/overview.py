@@ -1,5 +1,6 @@
 """How complete a cube is, why cells failed, what it cost, and what made it."""
 
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,10 +10,16 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.caveats import format_label, labels_at
+from orchestrator.analysis.origins import is_joined, submit_command
 from orchestrator.analysis.scope import INACCURACY, OUTDATED, REDO_HINT, Mark, Scope
 from orchestrator.cube.layout import Status
 from orchestrator.errors import counted
 from orchestrator.programs.program import EXPERIMENT
+
+JOINED = (
+    "This report joins several cubes. Its name and description are the first one's, and nothing "
+    "has checked that they ran the same code."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Overview:
     cost: dict[str, Any]
     parameters: dict[str, str]
     runs: list[dict[str, Any]]
+    submit: str | None  # the command that submits the study again
 
 
 def read_overview(ds: xr.Dataset, scope: Scope, failures: list[dict[str, Any]]) -> Overview:
@@ -42,6 +50,8 @@ def read_overview(ds: xr.Dataset, scope: Scope, failures: list[dict[str, Any]]) 
     }
     ids = _cells(scope, "cell_run", 0, scope.done.values)
     runs = [run | {"cells": int(np.sum(ids == run["id"]))} for run in ds.attrs.get("runs", [])]
+    if joined := is_joined(ds):  # each cube numbers its own runs
+        runs, spec = [], {key: spec[key] for key in spec.keys() - {"where", "derive", "grid"}}
     return Overview(
         name=str(ds.attrs.get("name", "study")),
         written=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -54,12 +64,14 @@ def read_overview(ds: xr.Dataset, scope: Scope, failures: list[dict[str, Any]]) 
             *_storage_warnings(ds, scope),
             *_tuning_warnings(scope),
             *_subset_warnings(scope, spec.get("grid", {})),
-            *_mixed_code_warnings(runs),
+            *_mixed_code_warnings(scope, runs, submit_command(ds)),
+            *([JOINED] if joined else []),
         ],
         failures=failures,
         cost=_cost(scope),
         parameters=_parameters(scope, spec),
         runs=runs,
+        submit=submit_command(ds),
     )
 
 
@@ -130,21 +142,44 @@ def _subset_warnings(scope: Scope, grid: dict[str, Any]) -> list[str]:
     return [f"This report covers part of the study: {', '.join(cut)}."] if cut else []
 
 
-def _mixed_code_warnings(runs: list[dict[str, Any]]) -> list[str]:
+def _cells_using(scope: Scope, unit: str) -> Any:
+    """The cells in which a parameter names a plug-in or a file, alone or in a list."""
+
+    def names(label: Any) -> bool:
+        return isinstance(label, str) and (label == unit or json.dumps(unit) in label)
+
+    uses = scope.on_grid(
+        xr.Variable((), unit == EXPERIMENT or any(map(names, scope.fixed.values())))
+    )
+    for labels in scope.data.coords.variables.values():
+        if labels.dtype.kind in "UTO":
+            named = np.vectorize(names, [bool])(labels.values)
+            uses = uses | scope.on_grid(xr.Variable(labels.dims, named))
+    return uses
+
+
+def _mixed_code_warnings(scope: Scope, runs: list[dict[str, Any]], submit: str | None) -> list[str]:
     cells: dict[str, dict[Any, int]] = defaultdict(lambda: defaultdict(int))
     first: dict[tuple[str, str], str] = {}  # a run that did not record a thing agrees with this
+    made = {
+        unit: _cells(scope, "cell_run", 0, scope.done.values & _cells_using(scope, unit))
+        for unit in {unit for run in runs[1:] for unit in run.get("code", {})}
+    }
     for run in runs:
-        for unit, digest in run.get("code", {}).items() if run["cells"] else ():
+        for unit, digest in run.get("code", {}).items():
+            if not (count := np.count_nonzero(made.get(unit, 0) == run["id"])):
+                continue
             context = sorted(run.get("context", {}).get(unit, {}).items())
             version = (
                 digest,
                 *(c for c in context if first.setdefault((digest, c[0]), c[1]) != c[1]),
             )
-            cells["the experiment" if unit == EXPERIMENT else unit][version] += run["cells"]
+            cells["the experiment" if unit == EXPERIMENT else unit][version] += int(count)
     return [
         f"These results mix {len(versions)} versions of {unit}: its runs made "
         f"{' and '.join(f'{count:,}' for count in versions.values())} cells. "
-        "`orchestrator submit --redo FORMULA` recomputes cells."
+        + (f"`{submit} --redo true`" if submit else "Submitting with `--redo true`")
+        + " computes them all again."
         for unit, versions in cells.items()
         if len(versions) > 1
     ]

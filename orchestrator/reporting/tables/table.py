@@ -57,6 +57,10 @@ class Shown:
     def numeric(self) -> bool:
         return all(re.match(r"$|[−-]?(\d|inf)", plain(cell)) for cell in self.cells)
 
+    @cached_property
+    def long(self) -> bool:
+        return any(len(plain(cell)) > 40 for cell in self.cells)
+
 
 @dataclass(frozen=True)
 class Table:

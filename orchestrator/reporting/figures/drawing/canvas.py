@@ -44,7 +44,7 @@ def draw_chart(chart: Chart, style: Mapping[str, Any], final: bool = False) -> F
 
 def _draw_chart(chart: Chart, inside: bool) -> StyledFigure | None:
     """With each panel's legend `inside` it, or else below it. None if they do not fit inside."""
-    rows, columns = len(chart.rows), len(chart.rows[0])
+    rows, columns = chart.shape
     common, own = legends.split_entries(chart)
     width, height = mpl.rcParams["figure.figsize"]
     width *= 0.5 if columns == 1 else max(1, columns / 4)
@@ -63,7 +63,7 @@ def _draw_chart(chart: Chart, inside: bool) -> StyledFigure | None:
         title = figure.suptitle(wrapped(chart.title, letters_within(width, "figure.titlesize")))
         height += title.get_window_extent().height / figure.dpi
     if chart.hues and chart.plot.kind != "heatmap":
-        legends.colour_bar(figure, chart.hues.name, chart.hues.labels)
+        legends.colour_bar(figure, chart.hues)
     if common:
         height += legends.figure_legend(figure, common)
     figure.set_figheight(height)
@@ -77,7 +77,7 @@ def _draw_chart(chart: Chart, inside: bool) -> StyledFigure | None:
 
 def _draw_panels(figure: Figure, chart: Chart, label_every_x: bool) -> list[list[Axes]]:
     """Draw the panels, and return them in groups that share a y axis."""
-    rows, columns, plot = len(chart.rows), len(chart.rows[0]), chart.plot
+    (rows, columns), plot, stacked = chart.shape, chart.plot, chart.stacked
     across = letters_within(figure.get_figwidth() / columns - 0.3, "axes.titlesize")
     up = letters_within(figure.get_figheight() / rows - 0.4, "axes.labelsize")
     scale = heatmaps.colour_scale(chart) if plot.kind == "heatmap" else None
@@ -86,7 +86,8 @@ def _draw_panels(figure: Figure, chart: Chart, label_every_x: bool) -> list[list
         limits = [y_limits(panel.curves, plot) for panel in row]
         alike = len({panel.ylabel for panel in row}) == 1
         one_range = shared(limits, plot) if alike or plot.sharey else None
-        axes = [figure.add_subplot(grid[index, column]) for column in range(len(row))]
+        first = len(figure.axes) if stacked else index * columns
+        axes = [figure.add_subplot(grid[first + column]) for column in range(len(row))]
         groups += [axes] if one_range else [[ax] for ax in axes]
         for column, (ax, panel) in enumerate(zip(axes, row, strict=True)):
             ylabel = panel.ylabel
@@ -97,12 +98,12 @@ def _draw_panels(figure: Figure, chart: Chart, label_every_x: bool) -> list[list
                 )
             else:
                 draw_panel(ax, chart, panel, one_range or limits[column])
-            if not index or panel.title != chart.rows[0][column].title:
+            if stacked or not index or panel.title != chart.rows[0][column].title:
                 ax.set_title(wrapped(panel.title, across))
-            lowest = index == rows - 1 or column >= len(chart.rows[index + 1])
+            lowest = stacked or index == rows - 1 or column >= len(chart.rows[index + 1])
             ax.set_xlabel(wrapped(chart.xlabel, across) if lowest or label_every_x else "")
-            ax.set_ylabel(wrapped(ylabel, up) if column == 0 or not alike else "")
-            if (one_range or scale) and column:
+            ax.set_ylabel(wrapped(ylabel, up) if stacked or column == 0 or not alike else "")
+            if (one_range or scale) and column and not stacked:
                 ax.tick_params(labelleft=False)
     if scale:
         heatmaps.draw_colour_bar(figure, chart, scale)

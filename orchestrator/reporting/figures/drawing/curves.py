@@ -29,10 +29,10 @@ def draw_panel(ax: Axes, chart: Chart, panel: Panel, ylim: Limits) -> None:
     sizes = np.unique(np.concatenate([curve.x for curve in peers]))
     if log_x:
         inside = sizes[(xlim[0] <= sizes) & (sizes <= xlim[1])]
-        most = 7 if len(chart.rows[0]) < 3 else 6
+        most = 7 if chart.shape[1] < 3 else 6
         use_log_ticks(ax.xaxis, inside.tolist() if plot.kind == "curves" else [], zero, most)
     else:
-        bins = 5 if np.abs(xlim).max() > 999 or len(chart.rows[0]) > 2 else 6
+        bins = 5 if np.abs(xlim).max() > 999 or chart.shape[1] > 2 else 6
         whole = bool((sizes == sizes.round()).all())
         ax.xaxis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10], integer=whole))
     if log_y:
@@ -41,7 +41,7 @@ def draw_panel(ax: Axes, chart: Chart, panel: Panel, ylim: Limits) -> None:
         whole = plot.kind == "histogram"
         ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=whole))
     if chart.categories:
-        name_ticks(ax, chart.categories, len(chart.rows[0]))
+        name_ticks(ax, chart.categories, chart.shape[1])
 
     data = [curve for curve in panel.curves if curve.style.kind == "data"]
     shifts = {id(curve): 0.5 * ((i + 0.5) / len(data) - 0.5) for i, curve in enumerate(data)}

@@ -41,7 +41,7 @@ def draw_colour_bar(figure: Figure, chart: Chart, scale: ScalarMappable) -> None
     values = _values(chart)
     beyond = int(values.min() < scale.norm.vmin) + 2 * int(values.max() > scale.norm.vmax)
     extend = ["neither", "min", "max", "both"][beyond]
-    label, aspect = chart.panels[0].ylabel, 22 * len(chart.rows)
+    label, aspect = chart.panels[0].ylabel, 22 * chart.shape[0]
     bar = figure.colorbar(
         scale, ax=figure.axes, label=label, aspect=aspect, pad=0.02, extend=extend
     )
@@ -70,9 +70,9 @@ def draw_heatmap(ax: Axes, chart: Chart, panel: Panel, scale: ScalarMappable) ->
     ax.grid(False)
     ax.spines[:].set_visible(True)
     if chart.categories:
-        name_ticks(ax, chart.categories, len(chart.rows[0]) + 1)
+        name_ticks(ax, chart.categories, chart.shape[1] + 1)
     else:
-        _number_ticks(ax.xaxis, xs, 7 if len(chart.rows[0]) < 3 else 5)
+        _number_ticks(ax.xaxis, xs, 7 if chart.shape[1] < 3 else 5)
     if ys:
         _number_ticks(ax.yaxis, np.sort(ys), 9)
     else:

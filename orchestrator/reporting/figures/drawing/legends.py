@@ -14,10 +14,10 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
-from orchestrator.reporting.figures.charts import Chart
+from orchestrator.reporting.figures.charts import Chart, Hues
 from orchestrator.reporting.figures.curves import LegendEntry, LineStyle
 from orchestrator.reporting.figures.drawing.corners import best_corner
-from orchestrator.reporting.figures.drawing.lines import line_properties, ramp_colour
+from orchestrator.reporting.figures.drawing.lines import line_properties
 from orchestrator.reporting.labels import wrapped
 
 Entries = dict[LineStyle, LegendEntry]
@@ -113,10 +113,10 @@ def figure_legend(figure: Figure, entries: Entries) -> float:
     return box.height / figure.dpi
 
 
-def colour_bar(figure: Figure, name: str, labels: list[str]) -> None:
-    colours = ListedColormap(ramp_colour(np.linspace(0, 1, len(labels))))
+def colour_bar(figure: Figure, hues: Hues) -> None:
+    labels, colours = hues.labels, ListedColormap(hues.colours)
     scale = ScalarMappable(Normalize(-0.5, len(labels) - 0.5), colours)
-    bar = figure.colorbar(scale, ax=figure.axes, label=name, aspect=30, pad=0.02)
+    bar = figure.colorbar(scale, ax=figure.axes, label=hues.name, aspect=30, pad=0.02)
     ticks = np.linspace(0, len(labels) - 1, 5).round().astype(int).tolist()
     bar.set_ticks(ticks, labels=[labels[tick] for tick in ticks])
 

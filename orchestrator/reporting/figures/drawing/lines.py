@@ -12,11 +12,6 @@ from orchestrator.reporting.labels import wrapped
 MARKERS = "os^Dv<>p"
 DASHES: list[Any] = ["-", (0, (4, 1.6)), (0, (1, 1.3)), (0, (5, 1.3, 1, 1.3)), (0, (8, 2))]
 MARK_LETTERS = 24
-RAMP_END = 0.82  # viridis ends in a yellow too pale for paper
-
-
-def ramp_colour(position: Any) -> Any:
-    return mpl.colormaps[mpl.rcParams["image.cmap"]](RAMP_END * position)
 
 
 def line_properties(style: LineStyle) -> dict[str, Any]:
@@ -29,7 +24,7 @@ def line_properties(style: LineStyle) -> dict[str, Any]:
         cross = {"marker": "x", "markersize": 1.6 * size}
         return {"color": colour, "linestyle": "none", "zorder": 5} | cross
     if style.ramp is not None:
-        colour = ramp_colour(style.ramp)
+        colour = style.ramp
     elif style.colour is not None:
         colour = f"C{style.colour}"
     if style.kind == "mark":

@@ -1,0 +1,62 @@
+"""What a dataset's attributes still say of it, once it has been exported, selected or joined."""
+
+import json
+import shlex
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from orchestrator.locations import locate
+from orchestrator.spec.rounds import Rounds
+
+_NESTED = ("spec", "runs", "rounds", "earlier_labels")
+
+
+def with_nested_attrs(ds: xr.Dataset) -> xr.Dataset:
+    """netCDF holds them as JSON."""
+    texts = {key: text for key in _NESTED if isinstance(text := ds.attrs.get(key), str)}
+    return ds.assign_attrs({key: json.loads(text) for key, text in texts.items()})
+
+
+def latest_grid(ds: xr.Dataset) -> dict[str, Any]:
+    """The latest spec's entries, with any replicates that rounds have added."""
+    entries = ds.attrs.get("spec", {}).get("grid", {})
+    grid = {name: _spelt_out(entry) for name, entry in entries.items()}
+    if rounds := Rounds.stored(ds.attrs, grid):
+        grid[rounds.over] = [*grid[rounds.over], *rounds.added]
+    return grid
+
+
+def is_joined(ds: xr.Dataset) -> bool:
+    """Whether it has cells that the cube named in its attributes never had."""
+    if "earlier_labels" not in ds.attrs or "status" not in ds:
+        return False
+    grid, earlier = latest_grid(ds), ds.attrs["earlier_labels"]
+    for dim in ds["status"].dims:
+        own: Any = grid.get(str(dim), [])
+        own = {*(own if isinstance(own, list | range) else [own]), *earlier.get(dim, [])}
+        labels = ds[dim].values.tolist()
+        if not own.issuperset(labels) or len(set(labels)) < len(labels):
+            return True
+    return False
+
+
+def cube_of(ds: xr.Dataset) -> str | None:
+    """The one cube that holds its cells, as it is called from any folder."""
+    source = ds.encoding.get("source")
+    if source is None or source.lower().endswith(".nc") or is_joined(ds):
+        return None
+    return str(locate(source).resolve())
+
+
+def submit_command(ds: xr.Dataset) -> str | None:
+    """What submits its study again, from any folder. None if the study was no file."""
+    cube, command = cube_of(ds), ds.attrs.get("command")
+    return f"{command} --out {shlex.quote(cube)}" if cube and command else None
+
+
+def _spelt_out(entry: Any) -> Any:
+    if isinstance(entry, dict) and "step" in entry:
+        return range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
+    return entry
