@@ -22,13 +22,14 @@ _WATCH_SECONDS = 2
 @click.option("--watch", is_flag=True, help="Print it again every few seconds, until the run ends.")
 def status(cube: Location, as_json: bool, watch: bool) -> None:
     """Show a cube's progress, and its failures grouped by cause."""
+    from orchestrator.cube.root import strict_json
     from orchestrator.cube.summary import read_summary
 
     while True:
         summary = read_summary(cube)
         if watch and not as_json:
             click.clear()
-        click.echo(json.dumps(summary) if as_json else "\n".join(_status_lines(summary)))
+        click.echo(strict_json(summary) if as_json else "\n".join(_status_lines(summary)))
         if not watch or summary["state"] != "running":
             return
         time.sleep(_WATCH_SECONDS)

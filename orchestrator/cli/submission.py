@@ -95,7 +95,8 @@ def _run(submission: "Submission", with_report: bool) -> int:
     if ending.report is not None:
         click.echo(f"Report: {report_page(cube)}")
         click.echo(f"\n{ending.report.text()}")
-    return 0 if ending.completed and not (summary["failures"] or summary["damage"]) else 1
+    unfinished = summary["failures"] or summary["damage"] or summary["pending"]
+    return 0 if ending.completed and not unfinished else 1
 
 
 def _forecast(submission: "Submission") -> None:

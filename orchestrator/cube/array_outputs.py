@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.cube.labels import joined
-from orchestrator.cube.layout import BOOKKEEPING, Status
+from orchestrator.cube.layout import Status, is_output
+from orchestrator.cube.ragged import Ragged, Rows, is_sparse
 from orchestrator.cube.records import Records
 from orchestrator.errors import OutputError
 from orchestrator.programs.arrays import MAX_VALUES, ArrayOutput, index_dimension
@@ -34,13 +35,14 @@ class Shapes:
     def of(self, name: str) -> tuple[int, ...]:
         return tuple(self.labels[dim].size for dim in self.dims.get(name, ()))
 
-    def aligned(self, records: Records, has_numbers: Callable[[str], bool]) -> Records:
-        """Grow to hold the records, and pad their arrays. A cell that does not fit has failed.
+    def aligned(self, records: Records, has_numbers: Callable[[str], bool]) -> dict[str, Any]:
+        """Grow to hold the records, and pad their columns. A cell that does not fit has failed.
 
         `has_numbers` says whether an output that is stored as a number has any that is not NaN.
         """
-        columns = {name: records.column(name) for name in records.values}
-        outputs = [name for name in columns if name not in BOOKKEEPING]
+        names = dict.fromkeys([*records.values, "status", "cell_error"])
+        columns: dict[str, Any] = {name: records.column(name) for name in names}
+        outputs = [name for name in columns if is_output(name)]
         to_place = [
             name
             for name in outputs
@@ -48,7 +50,7 @@ class Shapes:
         ]
         self.dims |= {name: () for name in outputs if name not in (*self.dims, *to_place)}
         if not to_place:
-            return records
+            return columns
         placed: list[_Placed] = []
         numbers: set[str] = set()  # outputs with a number in an earlier row, not yet stored
 
@@ -66,20 +68,25 @@ class Shapes:
                 placed.append({})
                 errors[row] = f"OutputError: {error}"
         for name in to_place:
-            columns[name] = np.full((len(placed), *self.of(name)), np.nan)
-            first = (0,) * len(self.of(name))  # a later cell may have made a number into a vector
-            for row, cell in enumerate(placed):
-                if name in cell:
-                    where, values = cell[name]
-                    columns[name][(row, *(where or first))] = values
+            shape = (len(placed), *self.of(name))
+            # A later cell may have made a number into a vector, whose first label is then 0.
+            parts = [
+                (np.ix_([row], *(cell[name][0] or [[0]] * len(shape[1:]))), cell[name][1][None])
+                for row, cell in enumerate(placed)
+                if name in cell
+            ]
+            if shape[1:] and is_sparse(sum(values.size for _, values in parts), math.prod(shape)):
+                columns[name] = Ragged(shape, ((at, np.atleast_2d(v)) for at, v in parts))
+                continue
+            columns[name] = np.full(shape, np.nan)
+            for where, values in parts:
+                columns[name][where] = values
         if (misfit := errors != records.column("cell_error")).any():
-            for name in outputs:
-                columns[name] = columns[name].copy()
-                columns[name][misfit] = np.nan
+            for name in {*outputs} - {*to_place}:
+                columns[name] = np.where(misfit, np.nan, columns[name])
             status = np.where(misfit, np.int8(Status.FAILED), columns["status"])
             columns |= {"status": status, "cell_error": errors}
-        kept = [name for name in columns if name in BOOKKEEPING or name in self.dims]
-        return Records(records.cells, {name: columns[name] for name in kept})
+        return {name: c for name, c in columns.items() if not is_output(name) or name in self.dims}
 
     def _place(self, cell: Mapping[str, Any], has_numbers: Callable[[str], bool]) -> _Placed:
         placed: _Placed = {}
@@ -90,17 +97,22 @@ class Shapes:
                 raise OutputError(f"{name} names both an output and a dimension. Rename one.")
             own = tuple(value.labels) if isinstance(value, ArrayOutput) else ()
             dims, vector = self.dims.setdefault(name, own), (index_dimension(name),)
-            if not own and dims in ((), vector):  # a number is also a vector of one
-                placed[name] = ((), value)
+            if not own and not dims:
+                placed[name] = ((), np.array(value))
                 continue
-            if not dims and (own == vector or not has_numbers(name)):
+            if not own and dims == vector and self.labels[dims[0]].dtype.kind == "i":
+                own, value = vector, ArrayOutput(np.array([value]), {dims[0]: np.arange(1)})
+            elif not dims and not has_numbers(name):
                 dims = self.dims[name] = own
+            elif not dims and own == vector and value.labels[own[0]].dtype.kind == "i":
+                dims = self.dims[name] = own  # a number is also a vector of one
+                self.labels.setdefault(own[0], np.arange(1))
             if set(own) != set(dims):
                 raise OutputError(
                     f"the output {name} is {_described(own)} here, and {_described(dims)} in "
                     "other cells. Give each form its own name, or start another cube with --out."
                 )
-            where = np.ix_(*(self._positions(name, dim, value.labels[dim]) for dim in dims))
+            where = [self._positions(name, dim, value.labels[dim]) for dim in dims]
             if math.prod(self.of(name)) > MAX_VALUES:
                 raise OutputError(f"the output {name} would span over {MAX_VALUES:,} values.")
             placed[name] = (where, value.values.transpose([own.index(dim) for dim in dims]))
@@ -123,8 +135,20 @@ class Shapes:
         return positions
 
 
-def as_entries(rows: NDArray[Any], labels: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+def as_entries(rows: Rows, labels: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
     """An output's stored rows as a column of `Records`."""
+    if isinstance(rows, Ragged):
+        column = np.full(len(rows), np.nan, object)
+        order = np.argsort(rows.at[0], kind="stable")
+        held, starts = np.unique(rows.at[0, order], return_index=True)
+        for row, part in zip(held, np.split(order, starts[1:]), strict=False):
+            found = (np.unique(at, return_inverse=True) for at in rows.at[1:, part])
+            used, at = zip(*found, strict=True)
+            values = np.full([*map(len, used)], np.nan)
+            values[at] = rows.values[part]
+            own = {dim: labels[dim][each] for dim, each in zip(labels, used, strict=True)}
+            column[row] = ArrayOutput(values, own)
+        return column
     if not labels:
         return rows
     return np.fromiter((ArrayOutput(row, dict(labels)) for row in rows), object, len(rows))

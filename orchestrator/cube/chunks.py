@@ -15,6 +15,7 @@ import numpy as np
 from numcodecs import VLenUTF8, Zstd
 from numpy.typing import NDArray
 
+from orchestrator.cube.layout import CHECKS
 from orchestrator.spec.grid import Cells, Mask
 
 Index = tuple[int, ...]
@@ -82,6 +83,15 @@ class Chunked:
     def blank(self, shape: Index) -> NDArray[Any]:
         return np.full(shape, np.array(self.metadata["fill_value"], self.dtype))
 
+    @cached_property
+    def empty(self) -> NDArray[Any]:
+        """A blank chunk. `decode` returns this very object for one, so that padding is cheap."""
+        return np.broadcast_to(self.blank(()), self.chunks)
+
+    @cached_property
+    def empty_content(self) -> bytes:
+        return self.encode(self.blank(self.chunks))
+
     def encode(self, chunk: NDArray[Any]) -> bytes:
         flat = chunk.ravel()
         return bytes(_COMPRESSOR.encode(VLenUTF8().encode(flat) if self.dtype == object else flat))
@@ -89,6 +99,8 @@ class Chunked:
     def decode(self, content: bytes | None) -> NDArray[Any]:
         if not content:
             raise Unreadable
+        if self.dtype == float and content == self.empty_content:
+            return self.empty
         try:
             raw = _COMPRESSOR.decode(content)
             is_text = self.dtype == object
@@ -106,6 +118,11 @@ class Chunked:
         """Where a chunk lies in the array, along the dimensions from `first`."""
         steps = zip(index, self.chunks[first:], strict=False)
         return (*(slice(i * step, (i + 1) * step) for i, step in steps), ...)
+
+    def positions(self, index: Index, first: int) -> list[Cells]:
+        """`region`, as an array of positions along each dimension."""
+        slices = zip(self.region(index, first)[:-1], self.shape[first:], strict=True)
+        return [np.arange(*part.indices(size)) for part, size in slices]
 
     def covering(self, cells: Mask) -> Iterator[Index]:
         """The chunks that hold values of any of these cells."""
@@ -128,6 +145,10 @@ class Chunked:
     def by_cell(self, chunk: NDArray[Any], ndim: int) -> NDArray[Any]:
         """A view of a chunk with one row for each cell."""
         return chunk.reshape(math.prod(self.chunks[:ndim]), *self.chunks[ndim:])
+
+
+def checks_like(status: Chunked) -> Chunked:
+    return Chunked(CHECKS, status.metadata | {"data_type": "uint32"})
 
 
 def corner(shape: Index) -> tuple[Any, ...]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.layout import BOOKKEEPING, OUTPUT, Status, has_result, relies_on
+from orchestrator.cube.layout import WARNING, Status, has_result, kind_of, relies_on
+from orchestrator.cube.ragged import Rows
 from orchestrator.cube.store import Store
 from orchestrator.errors import counted
 from orchestrator.locations import Given
@@ -18,7 +19,7 @@ class Column:
     """A variable at the cells that have it, in rising order. Elsewhere it is `blank`."""
 
     cells: Cells
-    rows: NDArray[Any]
+    rows: Rows
     blank: Any
     dims: tuple[str, ...] = ()  # an array output's own
 
@@ -64,14 +65,13 @@ def read_contents(path: Given) -> Contents:
         columns = {}
         for names, cells in (
             (store.outputs, kept),
-            (["cell_seconds", "cell_run"], ran),
+            (["cell_seconds", "cell_run", *{WARNING} & store.arrays.keys()], ran),
             (["cell_error"], may_have_error),
         ):
             for name, rows in store.take(names, cells).items():
-                blank = BOOKKEEPING.get(name, OUTPUT)[1]
-                columns[name] = Column(cells, rows, blank, store.trailing(name))
+                columns[name] = Column(cells, rows, kind_of(name)[1], store.trailing(name))
         latest = Store(path)
-        if latest.arrays != store.arrays or latest.runs != store.runs:
+        if not store.is_as_recent_as(latest):
             continue
         # Within a run, the only results that change are outdated ones, and they change once.
         changed = ran[latest.status.flat[ran] != status.flat[ran]]
@@ -80,7 +80,7 @@ def read_contents(path: Given) -> Contents:
             for name, rows in latest.take(columns, changed).items():
                 column = columns[name]
                 has = np.isin(changed, column.cells) if changed.size else np.zeros(0, bool)
-                column.rows[np.searchsorted(column.cells, changed[has])] = rows[has]
+                column.rows[np.searchsorted(column.cells, changed[has])] = rows[np.flatnonzero(has)]
             return _sorted(Contents(store, store.grid, store.dimensions, status, columns))
 
 
@@ -88,7 +88,7 @@ def _sorted(contents: Contents) -> Contents:
     grid, labels = contents.grid, contents.grid.axes | contents.dimensions
     orders = {dim: np.argsort(each) for dim, each in labels.items() if np.any(each[1:] < each[:-1])}
 
-    def arranged(values: NDArray[Any], dims: Any) -> NDArray[Any]:
+    def arranged(values: Any, dims: Any) -> Any:
         for axis, dim in enumerate(dims):
             values = values.take(orders[dim], axis) if dim in orders else values
         return values
@@ -100,7 +100,7 @@ def _sorted(contents: Contents) -> Contents:
             moved = [rank[at] for rank, at in zip(ranks, grid.positions(cells), strict=True)]
             cells = np.asarray(np.ravel_multi_index(moved, grid.shape))
             order = np.argsort(cells, kind="stable")
-            cells, rows = cells[order], rows[order]
+            cells, rows = cells[order], rows.take(order, 0)
         contents.columns[name] = replace(column, cells=cells, rows=rows)
     axes = {name: arranged(each, [name]) for name, each in grid.axes.items()}
     linked = {

@@ -1,6 +1,5 @@
 """A cube as an xarray Dataset."""
 
-import json
 import warnings
 from numbers import Number
 from typing import Any
@@ -13,10 +12,9 @@ from xarray.core import indexing
 
 from orchestrator.cube.contents import Column, Contents, read_contents
 from orchestrator.cube.labels import fixed_labels
+from orchestrator.cube.ragged import SMALL_VALUES, SPARSE_SHARE, Ragged
+from orchestrator.cube.root import strict_json
 from orchestrator.locations import Given
-
-SMALL_VALUES = 10**7  # a cube with no more than this is held whole, however sparse it is
-SPARSE_SHARE = 0.25
 
 
 def open_cube(path: Given) -> xr.Dataset:
@@ -61,7 +59,8 @@ def as_dataset(contents: Contents) -> xr.Dataset:
         if name == "cell_seconds":  # `status` goes between the outputs and the other bookkeeping
             variables["status"] = (tuple(grid.axes), contents.status)
         column = columns.pop(name)
-        data = _Sparse(column, grid.shape).lazy() if sparse else _dense(column, grid.shape)
+        lazy = sparse or isinstance(column.rows, Ragged)
+        data = _Sparse(column, grid.shape).lazy() if lazy else _dense(column, grid.shape)
         attrs = {"description": meanings[name]} if name in meanings else {}
         variables[name] = xr.Variable((*grid.axes, *column.dims), data, attrs)
     coords: dict[str, Any] = grid.axes | contents.dimensions
@@ -75,7 +74,7 @@ def as_dataset(contents: Contents) -> xr.Dataset:
 
 
 def _dense(column: Column, shape: tuple[int, ...]) -> NDArray[Any]:
-    rows, size = column.rows, int(np.prod(shape))
+    rows, size = np.asarray(column.rows), int(np.prod(shape))
     if len(rows) < size:
         rows = np.full((size, *rows.shape[1:]), column.blank, rows.dtype)
         rows[column.cells] = column.rows
@@ -121,7 +120,7 @@ class _JsonInFiles:
     """An attribute that netCDF, which has no nested values, stores as its JSON text."""
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
-        return np.array(json.dumps(self), dtype)
+        return np.array(strict_json(self), dtype)
 
 
 class _Runs(_JsonInFiles, list[Any]):

@@ -30,6 +30,13 @@ def writing(path: Location) -> Iterator[None]:
         ) from None
 
 
+def moved(path: Location) -> RunError:
+    return RunError(
+        f"{path} was moved or removed during the run, which has stopped. What was saved is intact "
+        "wherever the cube is now: submit again with --out and its new path."
+    )
+
+
 def sibling(path: Path) -> Path:
     """An unused name beside `path`, from which a rename to it is atomic."""
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
@@ -65,6 +72,7 @@ class Disk:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._unflushed: set[Path] = set()
+        self._existed = os.path.lexists(path)
 
     def exists(self, key: str = "") -> bool:
         return (self.path / key).exists()
@@ -153,6 +161,8 @@ class Disk:
 
     def _with_folder(self, path: Path) -> Path:
         if not path.parent.is_dir():
+            if path.parent == self.path and self._existed:  # what went there could never be read
+                raise moved(self.path)
             self._with_folder(path.parent).mkdir(exist_ok=True)
             self._unflushed.add(path.parent.parent)
         return path

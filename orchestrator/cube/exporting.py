@@ -1,6 +1,5 @@
 """A cube as a tidy table, as netCDF, or as a sorted copy."""
 
-import json
 import math
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -11,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.cube.array_outputs import as_entries
-from orchestrator.cube.contents import Contents, read_contents
+from orchestrator.cube.contents import Column, Contents, read_contents
 from orchestrator.cube.creating import creating
 from orchestrator.cube.dataset import as_dataset
 from orchestrator.cube.disk import replacing
 from orchestrator.cube.labels import fixed_labels
-from orchestrator.cube.layout import Status
+from orchestrator.cube.layout import WARNING, Status
+from orchestrator.cube.ragged import Ragged, entries
 from orchestrator.cube.records import Records
+from orchestrator.cube.root import strict_json
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.writer import Writer
 from orchestrator.errors import InputError
@@ -47,7 +48,10 @@ def export(cube: Location, target: Location) -> list[str]:
         _write_copy(contents, target)
     else:
         with replacing(file) as partial:
-            _FILE_WRITERS[kind](contents, partial)
+            try:
+                _FILE_WRITERS[kind](contents, partial)
+            except RuntimeError as error:  # all that netCDF makes of a full disk
+                raise OSError(str(error)) if "NetCDF" in str(error) else error from None
     return contents.caveats
 
 
@@ -62,14 +66,27 @@ def _tables(contents: Contents) -> Iterator[pd.DataFrame]:
     cells = np.flatnonzero(contents.status != Status.SKIPPED.value)
     numbers = [name for name in contents.store.outputs if not columns[name].dims]
     width = len(grid.names) + len(columns)
-    height = 1 + sum(math.prod(c.rows.shape[1:]) for c in columns.values() if c.dims)
+    height = 1 + sum(
+        c.rows.values.size // len(c.rows)
+        if isinstance(c.rows, Ragged)
+        else math.prod(c.rows.shape[1:])
+        for c in columns.values()
+        if c.dims
+    )
     step = max(1, _VALUES_AT_ONCE // (width * height))
     for start in range(0, max(cells.size, 1), step):
         block = cells[start : start + step]
         table: dict[str, Any] = grid.columns(block, [*grid.axes, *grid.linked])
         table |= {name: np.broadcast_to(v, block.shape) for name, v in fixed_labels(grid).items()}
         shared = pd.DataFrame(table | {"status": _STATUS_NAMES[contents.status.flat[block]]})
-        for name in [*numbers, "status", "cell_seconds", "cell_run", "cell_error"]:
+        for name in [
+            *numbers,
+            "status",
+            "cell_seconds",
+            "cell_run",
+            "cell_error",
+            *{WARNING} & {*columns},
+        ]:
             table[name] = shared[name] if name == "status" else columns[name].at(block)
         yield _with_entries(pd.DataFrame(table), shared, contents, block)
 
@@ -81,17 +98,25 @@ def _with_entries(table: Any, shared: Any, contents: Contents, cells: Any) -> An
         return table
     parts = [table]
     for dims in dict.fromkeys(column.dims for column in arrays.values()):
-        values = {name: column.at(cells) for name, column in arrays.items() if column.dims == dims}
-        rows, *at = where = np.nonzero(~np.isnan([*values.values()]).all(axis=0))
+        shape, found = (cells.size, *(contents.dimensions[dim].size for dim in dims)), {}
+        for name, column in arrays.items():
+            if column.dims == dims:
+                _, ours, theirs = np.intersect1d(cells, column.cells, True, return_indices=True)
+                (row, *inner), values = entries(column.rows, theirs)
+                found[name] = pd.Series(values, np.ravel_multi_index((ours[row], *inner), shape))
+        frame = pd.DataFrame(found).sort_index()
+        rows, *at = np.unravel_index(frame.index.to_numpy(np.intp), shape)
         labels = {d: pd.array(contents.dimensions[d][i]) for d, i in zip(dims, at, strict=True)}
-        parts.append(shared.iloc[rows].assign(**labels, **{n: v[where] for n, v in values.items()}))
+        parts.append(shared.iloc[rows].assign(**labels, **{n: frame[n].to_numpy() for n in frame}))
     # Every block must have every column, in one type, with gaps where it does not apply.
     types = {dim: pd.array(labels).dtype for dim, labels in contents.dimensions.items()}
     types |= {"cell_run": "Int32"}
     names = dict.fromkeys([*shared.columns[:-1], *contents.dimensions, *contents.store.outputs])
     parts = [part.astype({n: t for n, t in types.items() if n in part}) for part in parts]
     joined = pd.concat(parts).sort_index(kind="stable").astype(types)
-    return joined[list(names | dict.fromkeys(table.columns))].fillna({"cell_error": ""})
+    return joined[list(names | dict.fromkeys(table.columns))].fillna(
+        {"cell_error": "", WARNING: ""}
+    )
 
 
 def _write_csv(contents: Contents, target: Path) -> None:
@@ -108,7 +133,7 @@ def _write_parquet(contents: Contents, target: Path) -> None:
 
     tables = (pa.Table.from_pandas(t, preserve_index=False) for t in _tables(contents))
     first = next(tables)
-    about = {key: json.dumps(contents.store.attrs[key]) for key in ("spec", "runs")}
+    about = {key: strict_json(contents.store.attrs[key]) for key in ("spec", "runs")}
     with pq.ParquetWriter(
         target, first.schema.with_metadata(first.schema.metadata | about)
     ) as file:
@@ -131,7 +156,7 @@ def _write_netcdf(contents: Contents, target: Path) -> None:
             chunks = [min(pair) for pair in zip(array.chunks, array.shape, strict=True)]
             variable = file.createVariable(
                 name,
-                str if is_text else column.rows.dtype,
+                str if is_text else array.dtype,
                 array.dims,
                 compression="zlib" if chunks and not is_text else None,
                 complevel=1,
@@ -144,8 +169,10 @@ def _write_netcdf(contents: Contents, target: Path) -> None:
             # Integers have no blank that readers agree on, so all their chunks are written.
             used = [index for index, _, _ in array.split(column.cells, ndim)]
             for index in array.indices(last=ndim) if name == "cell_run" else used:
-                region = array.region(index)
-                variable[region] = ds[name].variable[region].values
+                for inner in array.indices(ndim):
+                    values = ds[name].variable[region := array.region(index + inner)].values
+                    if not inner or not np.isnan(values).all():
+                        variable[region] = values
 
 
 def _write_copy(contents: Contents, target: Location) -> None:
@@ -153,13 +180,13 @@ def _write_copy(contents: Contents, target: Location) -> None:
     cells = contents.columns["cell_run"].cells
     values = {"status": contents.status.flat[cells]}
     for name, column in contents.columns.items():
-        values[name] = as_entries(
-            column.at(cells), {d: contents.dimensions[d] for d in column.dims}
-        )
+        rows = as_entries(column.rows, {d: contents.dimensions[d] for d in column.dims})
+        values[name] = Column(column.cells, rows, column.blank).at(cells)
     status = contents.status.copy()
     status.flat[cells] = Status.PENDING
     with creating(target) as disk:
         writer = Writer(disk)
+        writer.shapes.labels |= contents.dimensions
         writer.lay_out(contents.grid, status, contents.store.attrs)
         writer.write(Records(cells, values))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHUNK_CELLS = 2**15
 CHUNK_VALUES = 2**17  # of an array output
 ROOT = "zarr.json"
@@ -21,6 +21,10 @@ LOCK = f"{DRIVER}/lock"
 STAGED = f"{DRIVER}/staged"
 """Chunks that replace stored results together, once `JOURNAL` lists them."""
 JOURNAL = f"{DRIVER}/journal.json"
+CHECKS = f"{DRIVER}/checks"
+"""Each cell's checksum, in chunks like those of `status`."""
+WARNING = "cell_warning"
+"""A line for each warning of a cell. A cube has this array only once some cell has warned."""
 
 
 class Status(IntEnum):
@@ -38,7 +42,15 @@ BOOKKEEPING: dict[str, tuple[Any, Any]] = {
     "cell_run": (np.int32, 0),
     "cell_error": (object, ""),
 }
-OUTPUT = (np.float64, np.nan)
+_KINDS = BOOKKEEPING | {WARNING: (object, ""), CHECKS: (np.uint32, 0)}
+
+
+def kind_of(name: str) -> tuple[Any, Any]:
+    return _KINDS.get(name, (np.float64, np.nan))
+
+
+def is_output(name: str) -> bool:
+    return name not in _KINDS
 
 
 def has_result(status: Any) -> Any:
@@ -49,6 +61,8 @@ def relies_on(name: str, status: Any) -> Any:
     """The cells whose status promises a value in this array, so that its chunk must exist."""
     if name == "cell_error":
         return status == Status.FAILED.value
+    if name == WARNING:
+        return np.zeros_like(status, bool)
     if name in BOOKKEEPING:
         return has_result(status) | (status == Status.FAILED.value)
     return has_result(status)

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.cube.bucket import Bucket, Holder
-from orchestrator.cube.disk import Disk, writing
+from orchestrator.cube.disk import Disk, moved, writing
 from orchestrator.cube.layout import DRIVER, LOCK
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
@@ -57,7 +57,11 @@ class Heartbeat:
 
 
 def read_heartbeat(cube: Location) -> Heartbeat | None:
-    return _parsed(storage_at(cube).get(_HEARTBEAT))
+    beat = _parsed(storage_at(cube).get(_HEARTBEAT))
+    if beat is not None and beat.time > time.time() and isinstance(cube, Path):
+        with suppress(OSError):  # its host's clock is fast, but the disk has one too
+            return replace(beat, time=min(beat.time, (cube / _HEARTBEAT).stat().st_mtime))
+    return beat
 
 
 def _parsed(content: bytes | None) -> Heartbeat | None:
@@ -124,14 +128,28 @@ def _is_witness_locked(beat: Heartbeat | None) -> bool | None:
 def take_lease(
     cube: Location, stop: threading.Event, say: Callable[[str], None] = lambda _: None
 ) -> "Lease":
-    return _BucketLease(cube, stop, say) if isinstance(cube, Url) else Lease(cube, stop)
+    dead = _outwait(cube, stop, say)
+    return _BucketLease(cube, stop, say, dead) if isinstance(cube, Url) else Lease(cube, stop, dead)
+
+
+def _outwait(cube: Location, stop: threading.Event, say: Callable[[str], None]) -> str | None:
+    """A heartbeat from the future has no age, so it is watched. Its token, if it stands still."""
+    beat = read_heartbeat(cube)
+    if beat is None or not beat.alive_elsewhere or beat.time < time.time() + BEAT_SECONDS:
+        return None
+    say(f"The clock of {beat.host} is ahead. Waiting up to a minute to see if its driver is alive.")
+    deadline = time.monotonic() + SILENT_SECONDS
+    while read_heartbeat(cube) == beat and not stop.wait(_poll_seconds(cube)):
+        if time.monotonic() > deadline:
+            return beat.token
+    return None
 
 
 class Lease:
     """The right to write a cube. `stop` is set when someone cancels the run."""
 
-    def __init__(self, cube: Location, stop: threading.Event) -> None:
-        self._cube, self._storage, self._stop = cube, storage_at(cube), stop
+    def __init__(self, cube: Location, stop: threading.Event, dead: str | None = None) -> None:
+        self._cube, self._storage, self._stop, self._dead = cube, storage_at(cube), stop, dead
         self._released = threading.Event()
         log = os.environ.get(LOG_VARIABLE)
         self._beat = Heartbeat(uuid.uuid4().hex, socket.gethostname(), os.getpid(), 0, log=log)
@@ -148,6 +166,8 @@ class Lease:
 
     def check(self) -> None:
         """Raise if another driver has taken over, as it may while this one is suspended."""
+        if self._is_gone():
+            raise moved(self._cube)
         self._require_own(read_heartbeat(self._cube))
 
     def discard(self) -> None:
@@ -166,6 +186,9 @@ class Lease:
                 if beat is not None and beat.token == self._beat.token and not beat.ended:
                     self._write()
 
+    def _is_gone(self) -> bool:
+        return isinstance(self._cube, Path) and not self._storage.exists()
+
     def _stop_beating(self) -> None:
         self._released.set()
         self._thread.join()
@@ -180,7 +203,7 @@ class Lease:
         self._write()
 
     def _require_free(self, locked: bool | None, beat: Heartbeat | None) -> None:
-        if _is_held(locked, beat):
+        if _is_held(locked, None if beat and beat.token == self._dead else beat):
             who = f" (process {beat.pid} on {beat.host})" if beat else ""
             raise InputError(
                 f"Another driver is already running on {self._cube}{who}. "
@@ -202,7 +225,7 @@ class Lease:
         while not self._released.wait(_poll_seconds(self._cube)):
             # The run's own writes report a full disk or a lost lease.
             with suppress(OSError, InputError, RunError):
-                if self._storage.get(self._cancel) is not None:
+                if self._storage.get(self._cancel) is not None or self._is_gone():
                     self._stop.set()
                 if time.monotonic() - last > BEAT_SECONDS or activity != self._beat.activity:
                     last, activity = time.monotonic(), self._beat.activity
@@ -211,11 +234,13 @@ class Lease:
 
 
 class _BucketLease(Lease):
-    def __init__(self, cube: Url, stop: threading.Event, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, cube: Url, stop: threading.Event, say: Callable[[str], None], dead: str | None
+    ) -> None:
         self._bucket, self._holder = Bucket(cube), Holder(self._confirm, stop, say)
         self._renewing, self._renewed = threading.RLock(), 0.0
         self._ended = False
-        super().__init__(cube, stop)
+        super().__init__(cube, stop, dead)
 
     def _acquire(self, held: ExitStack) -> None:
         self._bucket.require_conditional_writes()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.layout import BOOKKEEPING, OUTPUT
+from orchestrator.cube.layout import kind_of
 from orchestrator.spec.grid import Cells
 
 
@@ -28,7 +28,7 @@ class Records:
         return Records(np.concatenate([part.cells for part in parts]), values)
 
     def column(self, name: str) -> NDArray[Any]:
-        dtype, unwritten = BOOKKEEPING.get(name, OUTPUT)
+        dtype, unwritten = kind_of(name)
         values = self.values.get(name, unwritten)
         is_objects = isinstance(values, np.ndarray) and values.dtype == object
         return np.broadcast_to(np.asarray(values, None if is_objects else dtype), self.cells.shape)

@@ -1,7 +1,9 @@
 """Reading a cube as it was last committed, in the order in which it is stored."""
 
 import json
-from collections.abc import Iterable
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,26 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.chunks import Chunked, Index, Unreadable, corner
-from orchestrator.cube.layout import (
-    BOOKKEEPING,
-    FORMAT_VERSION,
-    JOURNAL,
-    ROOTS,
-    SPARE,
-    Status,
-    relies_on,
-)
+from orchestrator.cube.checks import Checks, of_output
+from orchestrator.cube.chunks import Chunked, Index, Unreadable, checks_like, corner
+from orchestrator.cube.layout import CHECKS, JOURNAL, SPARE, WARNING, Status, has_result, relies_on
+from orchestrator.cube.ragged import Ragged, is_sparse
+from orchestrator.cube.root import read_root
 from orchestrator.cube.storage import storage_at
 from orchestrator.errors import InputError, counted
+from orchestrator.formulas import Formula
 from orchestrator.locations import Given, locate
-from orchestrator.spec.grid import Cells, Grid, Linked
+from orchestrator.spec.grid import Cells, Grid, Linked, Mask
 
 _CELLS_AT_ONCE = 2**18
-
-
-class NotACube(InputError):
-    """There is something else at the path, or nothing."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +33,8 @@ class Health:
     status: NDArray[np.int8]
     lost: Cells
     files: list[str]
+    torn: int  # how many are lost because their chunks disagree
+    checks: NDArray[Any] | None  # each cell's checksum, if the cube's format has none
 
 
 class Store:
@@ -47,11 +43,14 @@ class Store:
     def __init__(self, path: Given) -> None:
         self.path = locate(path)
         self.storage = storage_at(self.path)
-        self._damaged: dict[str, None] = {}
-        root = self._root()
-        self.attrs: dict[str, Any] = root["attributes"]
-        described = root["consolidated_metadata"]["metadata"]
+        self.attrs, described, damaged = read_root(self.storage)
+        self.version: int = self.attrs["format_version"]
+        self._damaged = dict.fromkeys(damaged)
+        self._held: Counter[str] = Counter()  # an array output's values, without its padding
+        self.omitted: list[str] = []  # chunks of format 1 that are either all NaN or lost
         self.arrays = {name: Chunked(name, metadata) for name, metadata in described.items()}
+        if self.version >= 3:
+            self.arrays[CHECKS] = checks_like(self.arrays["status"])
         self.staged: dict[str, str] = {}  # where the chunks of an unfinished replacement wait
         with suppress(ValueError):  # without a journal, its cells are still outdated
             self.staged = json.loads(self.storage.get(JOURNAL) or b"{}")
@@ -67,12 +66,15 @@ class Store:
     @cached_property
     def grid(self) -> Grid:
         fixed, linked = self.attrs["fixed"], self.attrs["linked"]
-        return Grid(
+        grid = Grid(
             fixed={name: tuple(v) if isinstance(v, list) else v for name, v in fixed.items()},
             axes={name: self._labels(name) for name in self.arrays["status"].dims},
             linked={name: Linked(self.arrays[name].dims, self._labels(name)) for name in linked},
             coded=frozenset(self.attrs.get("coded", ())),
         )
+        for name in (*grid.axes, *linked) if self.version == 1 else ():
+            self._require_labels(grid, name)
+        return grid
 
     @cached_property
     def dimensions(self) -> dict[str, NDArray[Any]]:
@@ -99,36 +101,81 @@ class Store:
             ran = self.read("cell_run") > 0
             for region in map(array.region, unknown):
                 lost[region] = ran[region]
-        for name in [*BOOKKEEPING, *self.outputs][1:]:  # all but `status`
-            array, relying = self.arrays[name], np.asarray(relies_on(name, status))
-            for index in array.covering(relying):
-                try:
-                    self.chunk(array, index)
-                except Unreadable:
-                    self._damaged[array.key(index)] = None
-                    if name != "cell_seconds":  # a time is not worth computing a cell again
-                        region = array.region(index[: status.ndim])
-                        lost[region] |= relying[region]
-        status[lost] = Status.PENDING
-        return Health(status, np.flatnonzero(lost), list(self._damaged))
+        sums, checks = np.zeros(status.shape, np.uint32), Checks(self.grid)
+        torn = np.zeros(status.shape, bool)
+        names = [*self.outputs, "cell_seconds", "cell_error", "cell_run", CHECKS]
+        for name in filter(self.arrays.__contains__, names):
+            relying = np.asarray(relies_on(name, status))
+            for region, inner, values in self._relied_on(name, relying, lost):
+                term = None
+                if name == CHECKS:
+                    torn[region] |= relying[region] & (sums[region] != values)
+                elif name == "cell_run":
+                    torn[region] |= relying[region] & ((values < 1) | (values > len(self.runs)))
+                    term = checks.of_cells(region, values)
+                elif name in self.attrs["outputs"]:
+                    dims = zip(self.trailing(name), inner, strict=True)
+                    term = of_output(name, values, {d: self.dimensions[d][at] for d, at in dims})
+                    self._held[name] += int(np.count_nonzero(values == values)) if inner else 0
+                if term is not None:
+                    sums[region] += term.astype(np.uint32).reshape(sums[region].shape)
+        if self.version == 1:
+            self._find_lost_outputs(has_result(status), lost)
+        torn &= ~lost
+        if torn.any():  # or else a driver was replacing them as they were read
+            latest = Store(self.path)
+            torn &= self.is_as_recent_as(latest) and latest.status == status
+        status[lost | torn] = Status.PENDING
+        files, old = list(self._damaged), sums if self.version < 3 else None
+        return Health(status, np.flatnonzero(lost | torn), files, int(torn.sum()), old)
+
+    def is_as_recent_as(self, other: "Store") -> bool:
+        return self.arrays == other.arrays and len(self.runs) == len(other.runs)
+
+    def _relied_on(self, name: str, relying: Mask, lost: Mask) -> Iterator[tuple[Any, Any, Any]]:
+        """Each such chunk's cells, own positions and values. If it is unreadable, they are lost."""
+        array, ndim = self.arrays[name], relying.ndim
+        for index in array.covering(relying):
+            region, inner = array.region(index[:ndim]), array.positions(index[ndim:], ndim)
+            try:
+                if (chunk := self.chunk(array, index)) is not array.empty:
+                    yield region, inner, chunk[corner((*lost[region].shape, *map(len, inner)))]
+            except Unreadable:
+                self._damaged[array.key(index)] = None
+                if name != "cell_seconds":  # a time is not worth computing a cell again
+                    lost[region] |= relying[region]
+
+    def _find_lost_outputs(self, done: Mask, lost: Mask) -> None:
+        """Format 1 left out a chunk that was all NaN, but not every output's, nor just its file."""
+        status = self.arrays["status"]
+        for index in status.covering(np.asarray(done)):
+            keys = [self.arrays[name].key(index) for name in self.outputs]
+            absent = [key for key in keys if not self.storage.exists(key)]
+            folders = {key: self.path / key.rpartition("/")[0] for key in absent if index}
+            emptied = [key for key, at in folders.items() if _is_empty_folder(at)]
+            if gone := absent if absent == keys else emptied:
+                self._damaged |= dict.fromkeys(gone)
+                lost[status.region(index)] |= done[status.region(index)]
+            else:
+                self.omitted += absent
 
     @property
     def damage(self) -> str | None:
         """The damaged files and what they cost, in words, if there are any."""
         files, lost = self.health.files, self.health.lost.size
-        if not files:
-            return None
-        named = ", ".join(files[:3]) + (f" and {len(files) - 3:,} more" if len(files) > 3 else "")
+        faults = [f"damaged or missing files: {listed(files)}"] if files else []
+        if self.health.torn:
+            faults.append("damaged cells, whose files disagree, as in a copy made during a run")
         cost = f"{counted(lost, 'cell')} must be computed again." if lost else "No result is lost."
-        return f"{self.path} has damaged or missing files: {named}. {cost}"
+        return f"{self.path} has {'; and '.join(faults)}. {cost}" if faults else None
 
     def chunk(self, array: Chunked, index: Index) -> NDArray[Any]:
         key = array.key(index)
         content = self.storage.get(self.staged[key]) if key in self.staged else None
         content = self.storage.get(key) if content is None else content
         # Format 1 left out blank chunks. A used chunk of `cell_run` or `cell_error` is never blank.
-        omitted = self.attrs["format_version"] == 1 and array.name not in ("cell_run", "cell_error")
-        return array.blank(array.chunks) if content is None and omitted else array.decode(content)
+        omitted = self.version == 1 and array.name not in ("cell_run", "cell_error")
+        return array.empty if content is None and omitted else array.decode(content)
 
     def read(self, name: str) -> NDArray[Any]:
         """A whole array of bookkeeping, which is blank where it is unreadable."""
@@ -143,29 +190,43 @@ class Store:
                     self._damaged[array.key(index)] = None
         return values
 
-    def take(self, names: Iterable[str], cells: Cells) -> dict[str, NDArray[Any]]:
-        """Each array with a row for each of these cells, which `health` must have found intact."""
-        ndim = len(self.grid.axes)
-        arrays = [self.arrays[name] for name in names]
-        columns = {array.name: array.blank((cells.size, *array.shape[ndim:])) for array in arrays}
-        for start in range(0, cells.size, _CELLS_AT_ONCE):
-            block, splits = np.s_[start : start + _CELLS_AT_ONCE], {}
-            for array in arrays:
-                if (outer := array.chunks[:ndim]) not in splits:
-                    splits[outer] = array.split(cells[block], ndim)
-                for index, which, rows in splits[outer]:
+    def take(self, names: Iterable[str], cells: Cells) -> dict[str, Any]:
+        """Each array with a row for each of these cells, which `health` must have found intact.
+
+        One that would be large and mostly padding is `Ragged`.
+        """
+        ndim, columns = len(self.grid.axes), dict[str, Any]()
+        splits: dict[Any, Any] = {}
+
+        def parts(array: Chunked) -> Iterator[tuple[Any, Any]]:
+            for start in range(0, cells.size, _CELLS_AT_ONCE):
+                if (key := (start, array.chunks[:ndim])) not in splits:
+                    splits.clear()
+                    splits[key] = array.split(cells[start : start + _CELLS_AT_ONCE], ndim)
+                for index, which, rows in splits[key]:
                     for inner in array.indices(ndim):
-                        part = columns[array.name][(block, *array.region(inner, ndim))]
-                        chunk = array.by_cell(self._intact_chunk(array, index + inner), ndim)
-                        part[which] = chunk[(rows, *corner(part.shape[1:]))]
+                        if (chunk := self._intact_chunk(array, index + inner)) is not array.empty:
+                            at = array.positions(inner, ndim)
+                            values = array.by_cell(chunk, ndim)[(rows, *corner((*map(len, at),)))]
+                            yield np.ix_(start + which, *at), values
+
+        for name in names:
+            array = self.arrays[name]
+            shape = (cells.size, *array.shape[ndim:])
+            if shape[1:] and is_sparse(self._held[name], math.prod(shape)):
+                columns[name] = Ragged(shape, parts(array))
+                continue
+            columns[name] = array.blank(shape)
+            for where, values in parts(array):
+                columns[name][where] = values
         return columns
 
     def _intact_chunk(self, array: Chunked, index: Index) -> NDArray[Any]:
         try:
             return self.chunk(array, index)
         except Unreadable:
-            if array.name in ("cell_seconds", "cell_error"):
-                return array.blank(array.chunks)
+            if array.name in ("cell_seconds", "cell_error", WARNING):
+                return array.empty
             raise InputError(
                 f"{self.path / array.key(index)} changed while it was being read. Try again."
             ) from None
@@ -186,8 +247,19 @@ class Store:
             part[...] = chunk[corner(part.shape)]
         labels = np.array(values.tolist(), dtype=str) if values.dtype == object else values
         if array.dims == (name,) and np.count_nonzero(labels == np.zeros((), labels.dtype)) > 1:
-            raise self._unlabelled(name)  # a lost chunk of format 1
+            raise self._unlabelled(name)  # a chunk that is lost, or older than the root
         return labels
+
+    def _require_labels(self, grid: Grid, name: str) -> None:
+        """Format 1 left out a chunk of zeros, so only the spec can tell whether one is lost."""
+        array, spec = self.arrays[name], self.attrs["spec"]
+        absent = [index for index in array.indices() if not self.storage.exists(array.key(index))]
+        if absent and name in spec["derive"]:
+            values = grid.with_derived(name, Formula(spec["derive"][name])).linked[name].values
+            if any(values[array.region(index)].astype(bool).any() for index in absent):
+                raise self._unlabelled(name)
+        elif absent and not np.isin(spec["grid"][name], grid.values[name]).all():
+            raise self._unlabelled(name)
 
     def _unlabelled(self, name: str) -> InputError:
         return InputError(
@@ -195,26 +267,11 @@ class Store:
             "Restore that folder from a copy, or compute the study again with another --out."
         )
 
-    def _root(self) -> dict[str, Any]:
-        for key in ROOTS:
-            content = self.storage.get(key)
-            try:
-                root: dict[str, Any] = json.loads(content or b"")
-                version, _ = int(root["attributes"]["format_version"]), root["attributes"]["spec"]
-                break
-            except (ValueError, KeyError, TypeError):
-                self._damaged[key] = None
-        else:
-            problem = "is not a cube" if self.storage.exists() else "does not exist"
-            raise NotACube(f"{self.path} {problem}. A cube is at a path like results/NAME.zarr.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade krr-orchestrator."
-            )
-        if not root.get("consolidated_metadata"):
-            raise InputError(
-                f"{self.path} has lost its consolidated metadata, as when another program writes "
-                f"to it. Restore it with zarr.consolidate_metadata({str(self.path)!r})."
-            )
-        return root
+
+def _is_empty_folder(path: Any) -> bool:
+    storage = storage_at(path)
+    return storage.exists() and storage.is_vacant()
+
+
+def listed(files: list[str]) -> str:
+    return ", ".join(files[:3]) + (f" and {len(files) - 3:,} more" if len(files) > 3 else "")

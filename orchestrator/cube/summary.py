@@ -3,13 +3,14 @@
 import re
 import shlex
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
-from orchestrator.cube.layout import Status
+from orchestrator.cube.layout import WARNING, Status, relies_on
 from orchestrator.cube.lease import is_running, read_heartbeat
 from orchestrator.cube.store import Store
 from orchestrator.errors import counted
@@ -31,6 +32,22 @@ def cause_of(error: str) -> str:
     return _NUMBER.sub(lambda found: found["naming"] or "#", error)
 
 
+def warning_groups(cells: Iterable[str]) -> list[dict[str, Any]]:
+    """From each cell's `cell_warning`, how many cells gave each warning, the commonest first."""
+    counts, examples = Counter[str](), dict[str, str]()
+    for text, count in Counter(cells).items():
+        for cause, line in {cause_of(line): line for line in text.splitlines()}.items():
+            counts[cause] += count
+            examples.setdefault(cause, line)
+    return [{"count": count, "warning": examples[cause]} for cause, count in counts.most_common()]
+
+
+def warning_lines(groups: list[dict[str, Any]]) -> list[str]:
+    lines = [f"{counted(g['count'], 'cell')} warned: {g['warning']}" for g in groups[:GROUPS_SHOWN]]
+    more = len(groups) - GROUPS_SHOWN
+    return lines + [f"And {more:,} more warnings, which `status --json` lists."] * (more > 0)
+
+
 def read_summary(cube: Location) -> dict[str, Any]:
     """What `orchestrator status --json` prints."""
     running = is_running(cube)
@@ -43,6 +60,9 @@ def read_summary(cube: Location) -> dict[str, Any]:
     errors = store.take(["cell_error"], cells)["cell_error"]
     failed = (errors != "") | (status.flat[cells] == Status.FAILED.value)
     to_redo = np.count_nonzero(~failed) - store.attrs.get("outdated_left_out", 0)
+    warned = []
+    if WARNING in store.arrays:
+        warned = store.take([WARNING], np.flatnonzero(relies_on("cell_run", status)))[WARNING]
     unfinished = counts["pending"] or to_redo > 0
     return {
         "name": store.attrs["name"],
@@ -63,11 +83,12 @@ def read_summary(cube: Location) -> dict[str, Any]:
         "damage": store.damage,
         "damaged_files": store.health.files,
         "failures": _failures(store, cells[failed], errors[failed].tolist()),
+        "warnings": warning_groups(warned),
     }
 
 
 def failure_lines(summary: dict[str, Any]) -> list[str]:
-    """What is wrong with a cube: its failed cells, its outdated ones and its damage."""
+    """What is wrong with a cube: its failures, its warnings, its outdated cells and its damage."""
     failures, lines = summary["failures"], []
     for group in failures[:GROUPS_SHOWN]:
         failed = f"{group['count']:,} failed{', such as this' * (group['messages'] > 1)}"
@@ -76,6 +97,7 @@ def failure_lines(summary: dict[str, Any]) -> list[str]:
         lines.append(
             f"And {len(failures) - GROUPS_SHOWN:,} more causes, which `status --json` lists."
         )
+    lines += warning_lines(summary["warnings"])
     if outdated := summary["outdated"]:
         lines.append(
             f"Outdated results stay in {counted(outdated, 'cell')} until --redo replaces them, and "

@@ -15,34 +15,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.cube.array_outputs import Shapes
-from orchestrator.cube.chunks import Chunked, Index, Unreadable, corner
+from orchestrator.cube.checks import Checks, of_entries, of_output
+from orchestrator.cube.chunks import Chunked, Index, Unreadable, checks_like, corner
 from orchestrator.cube.creating import creating
 from orchestrator.cube.disk import writing
 from orchestrator.cube.labels import fixed_labels
 from orchestrator.cube.layout import (
     BOOKKEEPING,
+    CHECKS,
     DRIVER,
     FORMAT_VERSION,
     JOURNAL,
-    OUTPUT,
     ROOT,
     ROOTS,
     SPARE,
     STAGED,
+    WARNING,
     Status,
     chunk_shape,
     chunks_for,
     has_result,
+    kind_of,
     relies_on,
 )
+from orchestrator.cube.ragged import Ragged
 from orchestrator.cube.records import Records
+from orchestrator.cube.root import GROUP, encode_root
 from orchestrator.cube.storage import Storage
 from orchestrator.cube.store import Store
 from orchestrator.errors import RunError
 from orchestrator.locations import Location
-from orchestrator.spec.grid import Cells, Grid
+from orchestrator.spec.grid import Cells, Grid, Mask
 
-_GROUP = {"zarr_format": 3, "node_type": "group"}
 _STATUS_ATTRS = {
     "flag_values": [*map(int, Status)],
     "flag_meanings": " ".join(status.name.lower() for status in Status),
@@ -64,7 +68,9 @@ class Writer:
         self.grid, self.status = Grid({}, {}), np.zeros((), np.int8)
         self.attrs: dict[str, Any] = {"outputs": []}
         self.arrays: dict[str, Chunked] = {}
+        self._checks: Checks | None = None  # until the cube is laid out
         self.shapes = Shapes({}, {})
+        self.damaged: dict[str, int] = {}  # chunks found unreadable, and the cells that each cost
         if stored is not None:
             self.attrs, self.arrays = dict(stored.attrs), dict(stored.arrays)
             dims = {name: stored.trailing(name) for name in stored.outputs}
@@ -82,42 +88,56 @@ class Writer:
         The status must allow for the stored cube's damage, which is mended. `cleared` cells lose
         their errors.
         """
-        self.grid, self.status = grid, np.array(status)
+        self.grid, self.status, self._checks = grid, np.array(status), Checks(grid)
         with writing(self.storage.path):
-            self._put_if_changed(f"{DRIVER}/{ROOT}", json.dumps(_GROUP).encode())
+            self._put_if_changed(f"{DRIVER}/{ROOT}", json.dumps(GROUP).encode())
             if self.stored is not None:
                 self._apply_staged(self.stored.staged)
             self._write_coordinates()
-            for name in [*BOOKKEEPING, *self.shapes.dims]:
+            for name in [*BOOKKEEPING, *self.shapes.dims, *{WARNING} & self.arrays.keys()]:
                 self._variable(name)
+            self.arrays[CHECKS] = checks_like(self.arrays["status"])
             self._write_status(self.arrays["status"].indices())
             if self.stored is not None:
                 self._mend(self.stored)
             if cleared is not None:
-                self._put(
-                    self._changed_chunks({"cell_error": np.full(cleared.size, "", object)}, cleared)
-                )
+                texts = {"cell_error": np.full(cleared.size, "", object)}
+                self._put(self._changed_chunks(texts, cleared))
             self.attrs |= {**attrs, "fixed": grid.fixed, "linked": list(grid.linked)}
             self.attrs |= {"coded": sorted(grid.coded)} if grid.coded else {}
             self.attrs["coordinates"] = " ".join([*grid.linked, *fixed_labels(grid)])  # for xarray
             self._commit()
 
+    def annotate(self, attrs: Mapping[str, Any]) -> None:
+        """Change some root attributes of a cube that has been laid out."""
+        self.attrs |= attrs
+        with writing(self.storage.path):
+            self._commit()
+
+    def misfits(self, records: Records) -> NDArray[Any]:
+        """Each cell's error, if it were written now."""
+        return np.asarray(self.shapes.copy().aligned(records, self._has_numbers)["cell_error"])
+
     def write(self, records: Records) -> None:
         """Store finished cells. One that fails keeps the result that it had, still outdated."""
         with writing(self.storage.path):
             before = self.shapes.copy()
-            records = self.shapes.aligned(records, cache(self._has_numbers))
+            aligned = self.shapes.aligned(records, cache(self._has_numbers))
             self._grow(before)
+            if WARNING in aligned and WARNING not in self.arrays:
+                self._variable(WARNING)
+                self._commit()
             replacing = has_result(self.status.flat[records.cells])
-            kept = replacing & (records.column("status") == Status.FAILED)
-            errors = {"cell_error": records.column("cell_error")}
-            chunks = self._changed_chunks(errors, records.cells)
-            columns = {name: self._column(records, name) for name in self._cell_values}
-            status, cells = records.column("status")[~kept], records.cells[~kept]
-            if kept.any():
-                columns = {name: column[~kept] for name, column in columns.items()}
-            chunks |= self._changed_chunks(columns, cells)
-            self.status.flat[cells] = status
+            kept = replacing & (aligned["status"] == Status.FAILED)
+            chunks = self._changed_chunks({"cell_error": aligned["cell_error"]}, records.cells)
+            columns = {
+                name: aligned[name] if name in aligned else self._blank(name, records.cells.size)
+                for name in [*self._cell_values, *{WARNING} & self.arrays.keys()]
+            }
+            columns[CHECKS] = self._checksums(columns, records.cells)
+            chunks |= self._changed_chunks(columns, records.cells, ~kept)
+            cells = records.cells[~kept]
+            self.status.flat[cells] = aligned["status"][~kept]
             touched = [index for index, _, _ in self._split("status", cells)]
             if np.any(replacing & ~kept):
                 self._replace(chunks | dict(self._encoded("status", self.status, touched)))
@@ -129,34 +149,47 @@ class Writer:
     def _cell_values(self) -> list[str]:
         return [*self.shapes.dims, "cell_seconds", "cell_run"]
 
-    def _column(self, records: Records, name: str) -> NDArray[Any]:
-        if not (shape := self.shapes.of(name)):
-            return records.column(name)
-        return np.broadcast_to(records.values.get(name, np.nan), (records.cells.size, *shape))
+    def _blank(self, name: str, count: int) -> NDArray[Any]:
+        return np.broadcast_to(self.arrays[name].blank(()), (count, *self.shapes.of(name)))
+
+    def _checksums(self, columns: Mapping[str, Any], cells: Cells) -> NDArray[Any]:
+        assert self._checks is not None
+        sums = self._checks.of_cells(self.grid.positions(cells), columns["cell_run"])
+        for name, dims in self.shapes.dims.items():
+            column, labels = columns[name], {dim: self.shapes.labels[dim] for dim in dims}
+            if isinstance(column, Ragged):
+                np.add.at(sums, column.at[0], of_entries(name, column, labels))
+            elif any(column.strides) or not np.isnan(column.flat[:1]).all():
+                sums += of_output(name, column, labels)
+        return sums.astype(np.uint32)
 
     def _split(self, name: str, cells: Cells) -> list[tuple[Index, Cells, Cells]]:
         return self.arrays[name].split(cells, len(self.grid.axes))
 
     def _changed_chunks(
-        self, columns: Mapping[str, NDArray[Any]], cells: Cells
+        self, columns: Mapping[str, Any], cells: Cells, among: Mask | None = None
     ) -> dict[str, bytes]:
         """The new bytes of each chunk that these values change, by its key."""
         ndim, changed, splits = len(self.grid.axes), {}, {}
+        chosen = np.arange(cells.size) if among is None else np.flatnonzero(among)
         for name, column in columns.items():
             array = self.arrays[name]
             if (outer := array.chunks[:ndim]) not in splits:
-                splits[outer] = self._split(name, cells)
+                splits[outer] = self._split(name, cells[chosen])
             for index, which, rows in splits[outer]:
                 for inner in array.indices(ndim):
                     key = array.key(index + inner)
-                    old, part = self.storage.get(key), column[(which, *array.region(inner, ndim))]
-                    if old is None and name == "cell_error" and not part.any():
+                    old = self.storage.get(key)
+                    part = column[np.ix_(chosen[which], *array.positions(inner, ndim))]
+                    if old is None and array.dtype == object and not part.any():
+                        continue
+                    if inner and old == array.empty_content and np.isnan(part).all():
                         continue
                     try:
                         chunk = array.decode(old).copy()
                     except Unreadable:
                         chunk = array.blank(array.chunks)
-                        self._reset_lost_cells(array, index)
+                        self._reset_lost_cells(array, index + inner)
                     array.by_cell(chunk, ndim)[(rows, *corner(part.shape[1:]))] = part
                     if (new := array.encode(chunk)) != old:
                         changed[key] = new
@@ -164,8 +197,10 @@ class Writer:
 
     def _reset_lost_cells(self, array: Chunked, index: Index) -> None:
         """Before an unreadable chunk is written afresh, the cells that relied on it are pending."""
-        status = self.status[array.region(index)]
-        if array.name != "cell_seconds" and np.any(lost := relies_on(array.name, status)):
+        status = self.status[array.region(index[: self.status.ndim])]
+        if np.any(lost := relies_on(array.name, status)):
+            lost = lost & (array.name != "cell_seconds")
+            self.damaged[array.key(index)] = int(np.count_nonzero(lost))
             status[lost] = Status.PENDING
             self._write_status(self.arrays["status"].indices())
 
@@ -213,28 +248,31 @@ class Writer:
         self.storage.flush()
 
     def _mend(self, stored: Store) -> None:
-        """Blank the damaged chunks, so that plain xarray reads the cube, and complete format 1."""
+        """Blank the damaged chunks, for plain xarray to read, and complete an earlier format."""
         damaged = set(stored.health.files)
-        for name in [*self._cell_values, "cell_error"]:
+        for name in [*self._cell_values, "cell_error", CHECKS]:
             array = self.arrays[name]
             if any(key.startswith(f"{name}/") for key in damaged):
                 self._put_blanks(array, (i for i in array.indices() if array.key(i) in damaged))
-            if stored.attrs["format_version"] == 1:
+            if stored.version == 1:
                 needed = self._relied_on(array)
                 self._put_blanks(
                     array, (i for i in needed if not self.storage.exists(array.key(i)))
                 )
 
+        if (checks := stored.health.checks) is not None:
+            self._put(dict(self._encoded(CHECKS, checks, self._relied_on(self.arrays[CHECKS]))))
+
     def _relied_on(self, array: Chunked) -> Iterator[Index]:
         return array.covering(np.asarray(relies_on(array.name, self.status)))
 
     def _put_blanks(self, array: Chunked, indices: Iterable[Index]) -> None:
-        content = array.encode(array.blank(array.chunks))
-        self.storage.put_all(dict.fromkeys(map(array.key, indices), content))
+        self.storage.put_all(dict.fromkeys(map(array.key, indices), array.empty_content))
 
     def _has_numbers(self, name: str) -> bool:
         array = self.arrays.get(name)
-        for index in self._relied_on(array) if array else ():
+        status = self.stored.health.status if self.stored and not self._checks else self.status
+        for index in array.covering(np.asarray(has_result(status))) if array else ():
             with suppress(Unreadable):
                 if array and not np.isnan(array.decode(self.storage.get(array.key(index)))).all():
                     return True
@@ -303,8 +341,7 @@ class Writer:
                 chunks = self.arrays["status"].chunks
             else:
                 chunks = chunks_for(np.asarray(self.status != Status.SKIPPED.value))
-            kind = BOOKKEEPING.get(name, OUTPUT)
-            self._add(Chunked.new(name, sizes, chunks, *kind, "." if dims else "/"))
+            self._add(Chunked.new(name, sizes, chunks, *kind_of(name), "." if dims else "/"))
         attributes = {"attributes": _STATUS_ATTRS} if name == "status" else {}
         self.arrays[name] = self.arrays[name].changed(shape=shape, **attributes)
         return self.arrays[name]
@@ -324,12 +361,11 @@ class Writer:
     def _commit(self) -> None:
         self.attrs["format_version"] = FORMAT_VERSION
         self.attrs |= {"outputs": list(self.shapes.dims), "dimensions": list(self.shapes.labels)}
-        described = {name: array.metadata for name, array in self.arrays.items()}
+        described = {name: array.metadata for name, array in self.arrays.items() if name != CHECKS}
         for name, metadata in described.items():
             self._put_if_changed(f"{name}/{ROOT}", json.dumps(metadata).encode())
-        consolidated = {"kind": "inline", "must_understand": False, "metadata": described}
-        root = {**_GROUP, "attributes": self.attrs, "consolidated_metadata": consolidated}
+        root = encode_root(self.attrs, described)
         for key in reversed(ROOTS):  # the spare first
             self.storage.flush()
-            self._put_if_changed(key, json.dumps(root).encode())
+            self._put_if_changed(key, root)
         self.storage.flush()

@@ -74,7 +74,8 @@ class Computation:
             for kind, cells, memory in phases:
                 if cells.any() and not self.tally.aborted and not self.stop.is_set():
                     backlog = Backlog(calls, cells, memory, study.reports.over)
-                    ledger = Ledger(backlog, self.recorder.run, self.recorder.save)
+                    recorder = self.recorder
+                    ledger = Ledger(backlog, recorder.run, recorder.save, recorder.misfits)
                     with closing(kind(pool, ledger, study.slug)) as dispatcher:
                         self._drive(dispatcher, display, stop_early)
         return self.tally

@@ -11,8 +11,9 @@ import numpy as np
 
 from orchestrator.cube.layout import Status
 from orchestrator.cube.lease import Lease, take_lease
+from orchestrator.cube.root import NotACube
 from orchestrator.cube.storage import storage_at
-from orchestrator.cube.store import NotACube, Store
+from orchestrator.cube.store import Store
 from orchestrator.cube.writer import create_cube
 from orchestrator.engine.cell_log import CellLog
 from orchestrator.engine.clusters.deployment import Deployment
@@ -95,6 +96,7 @@ class Driver:
                 say(f"The first error: {tally.first_error}")
             tally.aborted = True
         if self.stop.is_set():
+            lease.check()
             raise KeyboardInterrupt
         return tally
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.cube.layout import BOOKKEEPING, Status
+from orchestrator.cube.layout import Status, is_output
 from orchestrator.cube.lease import Lease
 from orchestrator.cube.records import Records
 from orchestrator.cube.store import Store
@@ -15,6 +15,7 @@ from orchestrator.engine.planning.merging import as_stored
 from orchestrator.engine.planning.plan import Plan
 from orchestrator.engine.progress import say
 from orchestrator.engine.provenance import run_record
+from orchestrator.errors import counted
 from orchestrator.locations import Location, stand_in
 from orchestrator.programs.arrays import ArrayOutput
 from orchestrator.spec.study import Study
@@ -76,10 +77,18 @@ class Recorder:
             self._lay_out()
             records, self._held, self.deferred = Records.joined(self._held), [], False
         self._writer.write(records)
+        while self._writer.damaged:
+            key, lost = self._writer.damaged.popitem()
+            cost = f"Submit the study again to compute {counted(lost, 'cell')} again." * bool(lost)
+            say(f"{key} was damaged or removed during the run. {cost or 'No result is lost.'}")
+
+    def misfits(self, records: Records) -> dict[int, str]:
+        """The errors of the cells whose arrays the cube cannot take."""
+        return {row: error for row, error in enumerate(self._writer.misfits(records)) if error}
 
     def _warn_of_unknown_outputs(self, study: Study, first: Records) -> None:
         """A user's function shows its outputs only by returning them. The run goes on."""
-        returned = [name for name in first.values if name not in BOOKKEEPING]
+        returned = [name for name in first.values if is_output(name)]
         outputs = dict.fromkeys([*returned, *self._stored_outputs], "")
         outputs |= study.program.traits.outputs
         columns = [np.ravel(first.values[name]) for name in returned]

@@ -35,6 +35,8 @@ def submit_serially(spec, cube, cells_a_write=3, **options):
             errors = [outcome.errors.get(index, "") for index in range(cells.size)]
             values = {"status": np.where(np.array(errors) == "", 1, 2), "cell_error": errors}
             values |= {"cell_seconds": outcome.seconds, "cell_run": recorder.run}
+            if outcome.warnings:
+                values["cell_warning"] = [outcome.warnings.get(i, "") for i in range(cells.size)]
             recorder.save(Records(cells, outcome.outputs | values))
     finally:
         lease.release()

@@ -1,5 +1,8 @@
 """Outputs that are arrays, from the experiment to the cube and on to what reads it."""
 
+import resource
+import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,8 @@ import pytest
 import xarray as xr
 
 import orchestrator
+from orchestrator.cube import ragged
+from orchestrator.cube.contents import read_contents
 from orchestrator.cube.exporting import export
 from tests.cube.serial import submit_serially
 
@@ -166,3 +171,58 @@ def test_the_statistics_and_the_report_take_arrays(arrays):
     report = orchestrator.report(ds, spec=spec, out="page")
     assert [verdict.numbers["slope"] for verdict in report.verdicts] == pytest.approx([-2, -2])
     assert len(report.figures) == 1
+
+
+RAGGED = """
+import numpy as np, xarray as xr
+
+def run(seed: int):
+    size = {long} if seed == 7 else 3
+    down = xr.DataArray(np.arange(size, 0.0, -1) + seed, {{"t": np.arange(size, 0, -1)}})
+    return {{"risk": 1.0 + seed, "down": down}}
+"""
+
+
+def test_an_array_that_is_mostly_padding_reads_as_if_it_were_held_whole(lab, monkeypatch):
+    lab.write("mine.py", RAGGED.format(long=600))
+    lab.study({"seed": [9, 7, 3, 1, 2, 5, 4, 8]})
+    for name in ("whole", "ragged"):
+        submit_serially("study.yaml", f"{name}.zarr", 4)
+        for suffix in ("csv", "nc", "copy.zarr"):
+            export(Path(f"{name}.zarr"), Path(f"{name}.{suffix}"))
+        submit_serially("study.yaml", f"{name}.reused.zarr", reuse=Path(f"{name}.zarr"))
+        monkeypatch.setattr(ragged, "SMALL_VALUES", 10)
+    assert isinstance(read_contents("ragged.zarr").columns["down"].rows, ragged.Ragged)
+    opened = [orchestrator.open_cube(f"ragged{end}.zarr") for end in ("", ".copy", ".reused")]
+    for ds in [*opened, xr.load_dataset("ragged.nc")]:
+        down = (ds["seed"] + ds["t"]).where((ds["t"] <= 3) | (ds["seed"] == 7))
+        assert ds["down"].isel(seed=[5, 0, 5], t=slice(1, 5)).equals(down[[5, 0, 5], 1:5])
+        xr.testing.assert_equal(ds["down"], down)
+    tables = [pd.read_csv(f"{n}.csv").drop(columns="cell_seconds") for n in ("whole", "ragged")]
+    pd.testing.assert_frame_equal(*tables)
+
+
+@pytest.mark.slow
+def test_one_long_vector_costs_memory_for_itself_alone(lab):
+    lab.write("mine.py", RAGGED.format(long=30_000))
+    lab.study({"seed": {"count": 1000}})
+    tracemalloc.start()
+    try:
+        submit_serially("study.yaml", lab.cube, 1000)
+        orchestrator.report(lab.cube)
+        for name in ("table.parquet", "all.nc", "copy.zarr"):
+            export(lab.cube, Path(name))
+        assert tracemalloc.get_traced_memory()[1] < 120e6  # padded, it takes 240 MB
+    finally:
+        tracemalloc.stop()
+    assert pd.read_parquet("table.parquet")["down"].count() == 30_000 + 3 * 999
+
+
+@pytest.mark.slow
+def test_a_full_disk_under_a_netcdf_export_is_named(lab):
+    lab.write("mine.py", "import numpy\ndef run(i): return {'a': numpy.random.rand(50_000)}")
+    lab.study({"i": [0]})
+    submit_serially("study.yaml", lab.cube)
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (10**5, 10**5))
+    result = lab.command("export", lab.cube, "all.nc", preexec_fn=limit)
+    assert result.returncode == 2 and "Cannot write to all.nc" in result.stderr

@@ -77,9 +77,9 @@ def test_unknown_fields_are_ignored_and_a_newer_format_is_refused(released):
     document["attributes"]["from_the_future"] = 1
     root.write_text(json.dumps(document))
     assert orchestrator.open_cube(released.cube)["risk"].count() == 8
-    document["attributes"]["format_version"] = 3
+    document["attributes"]["format_version"] = 4
     root.write_text(json.dumps(document))
-    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
+    with pytest.raises(InputError, match=r"format 4.*Upgrade"):
         orchestrator.open_cube(released.cube)
 
 
@@ -100,7 +100,7 @@ def test_an_exported_cube_is_sorted_and_overwrites_nothing(released):
     export(released.cube, Path("sorted.zarr"))
     assert xr.open_zarr("sorted.zarr")["n"].values.tolist() == [10, 20, 30]
     copy, original = map(orchestrator.open_cube, ["sorted.zarr", released.cube])
-    xr.testing.assert_identical(copy, original.assign_attrs(format_version=2))
+    xr.testing.assert_identical(copy, original.assign_attrs(format_version=3))
     for target in ("sorted.zarr", "table.xlsx", released.cube / "inside.csv"):
         with pytest.raises(InputError):
             export(released.cube, Path(target))

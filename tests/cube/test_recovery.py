@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +16,8 @@ from click.testing import CliRunner
 import orchestrator
 from orchestrator import InputError
 from orchestrator.cli.main import main
-from orchestrator.cube import layout
+from orchestrator.cube import layout, lease
 from orchestrator.cube.disk import Disk
-from orchestrator.cube.store import Store
 from tests.cube.serial import submit_serially
 
 GRID = {"n": [1, 2, 3, 4, 5], "seed": {"count": 10}}
@@ -168,17 +169,6 @@ def test_values_reach_the_disk_before_status_or_a_commit_claims_them(lab, cube, 
     assert {"status/c/4/0", "status/c/5/0", "_driver/journal.json", "zarr.json"} == set(claims)
 
 
-def test_format_1_keeps_the_chunks_that_it_left_blank(lab, cube):
-    shutil.rmtree(cube / "never/c")
-    shutil.rmtree(cube / "_driver/spare")
-    root = json.loads((cube / "zarr.json").read_text())
-    root["attributes"]["format_version"] = 1
-    (cube / "zarr.json").write_text(json.dumps(root))
-    assert lab.summary()["done"] == 50
-    assert not submit_serially("study.yaml", cube)
-    assert (Store(cube).attrs["format_version"], lab.summary()["done"]) == (2, 50)
-
-
 @pytest.mark.parametrize(
     ("first", "then", "count"),
     [
@@ -212,3 +202,77 @@ def test_an_output_that_accepted_cells_lack_points_to_redo(lab, cube):
     text = orchestrator.report(cube).text()
     assert "new is absent from 10 cells" in text
     assert "`--redo true` computes it" in text
+
+
+@pytest.mark.parametrize("early", ["v", "cell_run", "_driver", "zarr.json"])
+def test_a_copy_made_during_a_run_has_no_cell_that_is_done_without_its_values(lab, cube, early):
+    shutil.copytree(cube, "early.zarr")
+    lab.study(GRID | {"seed": {"count": 12}})
+    submit_serially("study.yaml", cube, 50, redo="n == 2")
+    copy = shutil.copytree if early != "zarr.json" else shutil.copy
+    shutil.rmtree(cube / early, ignore_errors=True)
+    copy(Path("early.zarr", early), cube / early)
+    with pytest.warns(UserWarning, match="0 cells must be computed again"):
+        ds = orchestrator.open_cube(cube)
+    assert ((ds["v"] == ds["n"] + ds["seed"]) == (ds["status"] == 1)).all()
+    submit_serially("study.yaml", cube, 50)
+    assert orchestrator.open_cube(cube)["v"].count() == 60
+
+
+def test_a_redo_in_which_every_array_is_misshapen_stops_early_and_changes_nothing(lab, capsys):
+    code = "import xarray\ndef run(i): return {'y': xarray.DataArray([1, 2], dims='t')}"
+    lab.write("mine.py", code)
+    lab.study({"i": {"count": 200}})
+    submit_serially("study.yaml", lab.cube, 200)
+    before = orchestrator.open_cube(lab.cube)
+    lab.edit("mine.py", "'t'", "'tt'")
+    xr.testing.assert_identical(lab.submit(redo="true"), before)
+    assert "Stopped early" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_damage_during_a_run_is_named_and_the_exit_code_says_so(lab):
+    lab.write(
+        "mine.py",
+        """
+        import pathlib
+        def run(seed: int):
+            if seed: pathlib.Path("results/study.zarr/v/c/0").write_bytes(b"garbled")
+            return {"v": seed}
+        """,
+    )
+    lab.study({"seed": [0]})
+    submit_serially("study.yaml", lab.cube)
+    result = lab.command("submit", "study.yaml", "--set", "seed=[1]", "--workers", 1, "--no-report")
+    assert "v/c/0 was damaged or removed during the run" in result.stderr
+    assert result.returncode == 1
+
+
+@pytest.mark.slow
+def test_a_run_whose_cube_is_moved_stops_at_once(lab):
+    lab.write("mine.py", "import time\ndef run(i): return {'y': time.sleep(600 * i) or 1}")
+    lab.study({"i": [0]})
+    submit_serially("study.yaml", lab.cube)
+    driver = lab.start("submit", "study.yaml", "--set", "i=[0, 1]", "--workers", 1)
+    lab.wait_for(lambda: lab.summary()["activity"] == "computing")
+    Path("results").rename("archive")
+    assert "was moved or removed during the run" in driver.communicate(timeout=120)[1]
+    assert driver.returncode and not Path("results").exists()
+    assert orchestrator.open_cube("archive/study.zarr")["status"].values.tolist() == [1, 0]
+
+
+def test_a_heartbeat_from_a_fast_clock_holds_the_cube_only_while_it_beats(cube, monkeypatch):
+    monkeypatch.setattr(lease, "SILENT_SECONDS", 0.5)
+    file, future = cube / "_driver/heartbeat.json", time.time() + 3600
+    beat = json.loads(file.read_text()) | {"host": "other", "ended": False, "time": future}
+
+    def write(when, **changes):
+        file.write_text(json.dumps(beat | changes))
+        os.utime(file, (when, when))
+
+    write(time.time() - 61)
+    assert not lease.is_running(cube)
+    write(future)  # the disk's clock is fast too
+    with pytest.raises(InputError, match="Another driver"):
+        lease.take_lease(cube, threading.Event(), lambda _: write(future + 2, time=future + 2))
+    lease.take_lease(cube, threading.Event()).release()

@@ -1,4 +1,4 @@
-"""A cube through random submits, extensions, redos, failures, crashes and damage, beside a model.
+"""A cube through random submits, extensions, redos, failures, crashes, copies, moves and damage.
 
 STATEFUL_EXAMPLES=500, with `-m slow`, runs the long version.
 """
@@ -9,20 +9,22 @@ import re
 import shutil
 import tempfile
 import warnings
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 import orchestrator
 from orchestrator import InputError, RunError
 from orchestrator.cube import layout
+from orchestrator.cube.store import Store
 from orchestrator.cube.summary import read_summary
+from orchestrator.engine.recording import Recorder
 from tests.cube.serial import submit_serially
 
 pytestmark = pytest.mark.slow
@@ -131,13 +133,86 @@ class Cube(RuleBasedStateMachine):
         for cell in self.having(DONE, OUTDATED):
             version = self.version_at(ds, cell)
             assert version in (self.made_by[cell], self.version)
+        self.redo_everything(ds)
+
+    def redo_everything(self, ds):
         everything = ds["n"].values.tolist()
         self.run(everything, 3, redo="true")
         self.status = dict.fromkeys(product(everything, range(3)), DONE)
         self.made_by = dict.fromkeys(self.status, self.version)
         self.lost, self.damaged = set(), set()
 
-    @rule(data=st.data(), how=st.sampled_from(["remove", "empty", "cut", "flip"]))
+    def redo_while(self, sizes, meddle):
+        """Redo with new code, and call `meddle` before each write."""
+        self.edit([])
+        save = Recorder.save
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Recorder, "save", lambda *given: (meddle(), save(*given)))
+            self.run(sizes, 3, redo="true")
+
+    def require_whole_cells(self):
+        """Whatever counts as a result is one version's, in every output."""
+        ds = self.opened()
+        for i, seed in np.argwhere(np.isin(ds["status"], [DONE, OUTDATED])):
+            cell = ds["n"].values[i], seed
+            made_by = ds.attrs["runs"][ds["cell_run"].values[i, seed] - 1]
+            is_new = self.version_at(ds, cell) == self.version
+            assert is_new == (made_by["id"] > self.runs_before)
+            assert is_new or self.version_at(ds, cell) == self.made_by[cell]
+        return ds
+
+    @rule(sizes=SIZES, chance=st.randoms(use_true_random=True))
+    def copy_during_a_redo_and_go_on_with_the_copy(self, sizes, chance):
+        """Each file is copied at its own time, as by a tool that goes through them in any order."""
+        self.redo_everything(self.opened())
+        self.runs_before, moments = len(Store(self.cube).runs), []
+
+        def look():
+            files = [file for file in self.cube.rglob("*") if file.is_file()]
+            moments.append({f: f.read_bytes() for f in files if "heartbeat" not in f.name})
+
+        self.redo_while(sizes, look)
+        look()
+        shutil.rmtree(self.cube)
+        for file in moments[-1]:
+            is_label = {"n", "seed", "vector_index"} & {*file.relative_to(self.cube).parts}
+            if content := (moments[-1] if is_label else chance.choice(moments)).get(file):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(content)
+        self.redo_everything(self.require_whole_cells())
+
+    @rule(sizes=SIZES, writes=st.integers(0, 3))
+    def move_during_a_redo_or_after(self, sizes, writes):
+        had, turns = self.having(DONE, OUTDATED), count()
+        self.runs_before, target = len(Store(self.cube).runs), self.folder / f"{self.version}m.zarr"
+        try:
+            self.redo_while(sizes, lambda: next(turns) == writes and self.cube.rename(target))
+            self.cube.rename(target)
+        except RunError as error:
+            assert "was moved" in str(error)
+        assert not self.cube.exists()
+        self.cube = target
+        ds = self.require_whole_cells()
+        assert all(ds["status"].sel(n=n, seed=seed) in (DONE, OUTDATED) for n, seed in had)
+        self.redo_everything(ds)
+
+    @rule(sizes=SIZES, writes=st.integers(0, 3), chance=st.randoms(use_true_random=True))
+    def garble_during_a_redo(self, sizes, writes, chance):
+        self.redo_everything(self.opened())
+        self.runs_before, turns = len(Store(self.cube).runs), count()
+
+        def garble():
+            if next(turns) == writes:
+                files = [f for f in sorted(self.cube.rglob("*")) if f.is_file()]
+                file = chance.choice([f for f in files if f.name not in ("lock", "heartbeat.json")])
+                content = bytearray(file.read_bytes())
+                content[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
+                file.write_bytes(content)
+
+        self.redo_while(sizes, garble)
+        self.redo_everything(self.require_whole_cells())
+
+    @rule(data=st.data(), how=st.sampled_from(["remove", "empty", "cut", "flip", "digit"]))
     def damage(self, data, how):
         name = data.draw(st.sampled_from(["y", "vector", "cell_run", "cell_seconds", "n", ""]))
         root = json.loads((self.cube / "_driver/spare/zarr.json").read_text())
@@ -148,10 +223,13 @@ class Cube(RuleBasedStateMachine):
         file = data.draw(st.sampled_from(files))
         content = file.read_bytes()
         flipped = content[:-1] + bytes([content[-1] ^ 1])
+        if how == "digit" and not name:  # which leaves the root valid JSON
+            at = data.draw(st.sampled_from([*re.finditer(rb"[2-9]", content)])).start()
+            flipped = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
         if how == "remove":
             file.unlink()
         else:
-            file.write_bytes({"empty": b"", "cut": content[:-5], "flip": flipped}[how])
+            file.write_bytes({"empty": b"", "cut": content[:-5]}.get(how, flipped))
         self.damaged.add(file)
         if name in ("y", "vector", "cell_run"):
             metadata = root["consolidated_metadata"]["metadata"][name]
@@ -208,6 +286,7 @@ TestCube.settings = settings(
     max_examples=int(os.environ.get("STATEFUL_EXAMPLES", "6")),
     stateful_step_count=12,
     derandomize=True,
+    phases=[Phase.generate],  # shrinking takes minutes
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.cube.layout import Status, has_result
-from orchestrator.cube.store import Store
+from orchestrator.cube.store import Store, listed
 from orchestrator.engine.planning import identity
 from orchestrator.engine.planning.merging import Conflict, merge, relabelled, stored_region
 from orchestrator.engine.planning.reuse import Reuse, find_reusable
@@ -131,6 +131,11 @@ def _extension(study: Study, store: Store, options: Resubmit) -> Plan | None:
     status[done], status[failed] = Status.DONE, Status.FAILED
     may_have_error = (before == Status.FAILED.value) | (before == Status.OUTDATED.value)
     notes = [store.damage] if store.damage else []
+    if store.omitted:
+        notes.append(
+            f"This cube of format 1 lacks {listed(store.omitted)}, which means all NaN, unless the "
+            "file was lost. If those cells should have numbers, --redo computes them."
+        )
     if stranded := np.count_nonzero(lost & ~requested):
         notes.append(f"{stranded:,} of them need plug-ins or files that the spec no longer lists.")
     return Plan(

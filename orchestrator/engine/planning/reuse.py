@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.cube.array_outputs import as_entries
-from orchestrator.cube.layout import Status
+from orchestrator.cube.layout import WARNING, Status
 from orchestrator.cube.records import Records
 from orchestrator.cube.store import Store
 from orchestrator.engine.planning import identity
@@ -51,10 +51,10 @@ def find_reusable(study: Study, grid: Grid, wanted: Mask, source: Store, accept:
         for mask in identity.outdated(study, source.grid, source.runs, cell_run).values():
             current &= ~mask.ravel()[theirs]
     ours, theirs = ours[current], theirs[current]
-    names = [*source.outputs, "cell_seconds", "cell_run"] if theirs.size else ["cell_run"]
+    names = [*source.outputs, "cell_seconds", "cell_run", *{WARNING} & source.arrays.keys()]
     values = {
         name: as_entries(rows, {dim: source.dimensions[dim] for dim in source.trailing(name)})
-        for name, rows in source.take(names, theirs).items()
+        for name, rows in source.take(names if theirs.size else ["cell_run"], theirs).items()
     }
     # The copied runs lose their acceptances, so this run makes those that its cells need.
     bare: list[dict[str, Any]] = [run | {"accepted": []} for run in source.runs]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.cube.layout import Status
+from orchestrator.cube.layout import WARNING, Status
 from orchestrator.cube.records import Records
 from orchestrator.cube.summary import cause_of
 from orchestrator.engine.scheduling.backlog import Backlog, Task
@@ -26,8 +26,14 @@ _LOST = Crashed(
 class Ledger:
     """Counts and saves finished cells, and returns unfinished calls to the backlog."""
 
-    def __init__(self, backlog: Backlog, run: int, save: Callable[[Records], None]) -> None:
-        self.backlog, self.run, self._save = backlog, run, save
+    def __init__(
+        self,
+        backlog: Backlog,
+        run: int,
+        save: Callable[[Records], None],
+        misfits: Callable[[Records], dict[int, str]] = lambda _: {},
+    ) -> None:
+        self.backlog, self.run, self._save, self._misfits = backlog, run, save, misfits
         self.done = self.failed = 0
         self.last_result: float | None = None
         self.first_error = ""
@@ -46,8 +52,16 @@ class Ledger:
 
     def finished(self, task: Task, outcome: Finished) -> None:
         cells = task.cells[: task.edges[outcome.calls]]
-        values: dict[str, object] = {**outcome.outputs, "cell_seconds": outcome.seconds}
-        self._record(cells, values, outcome.errors)
+        outputs, errors = outcome.outputs, outcome.errors
+        # Until a cell succeeds, the run may yet stop early and leave the cube as it was.
+        if not self.done and (misfits := self._misfits(Records(cells, outputs))):
+            failed = np.isin(np.arange(cells.size), list(misfits))
+            outputs = {name: np.where(failed, np.nan, values) for name, values in outputs.items()}
+            errors = errors | misfits
+        values: dict[str, object] = {**outputs, "cell_seconds": outcome.seconds}
+        if outcome.warnings:
+            values[WARNING] = [outcome.warnings.get(index, "") for index in range(cells.size)]
+        self._record(cells, values, errors)
         self._crashes_outside_calls = 0
         seconds = np.add.reduceat(outcome.seconds, task.edges[: outcome.calls])
         self.backlog.observe(task.call_ids[: outcome.calls], seconds, task.cold)

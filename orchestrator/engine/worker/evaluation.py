@@ -59,7 +59,7 @@ class Evaluator:
         if not self._valid_names.issuperset(outputs):
             self._check_names(outputs)
         return {
-            name: value if type(value) is float else self._output(name, value, stop - start)
+            name: value if type(value) is float else self._output(name, value, columns, start, stop)
             for name, value in outputs.items()
         }
 
@@ -105,10 +105,18 @@ class Evaluator:
         end = edges[calls]
         return Finished(calls, seconds[:end], {n: v[:end] for n, v in outputs.items()}, errors)
 
-    def _output(self, name: str, value: Any, count: int) -> Any:
-        if self.vectorized:
-            return call_output(name, value, count, self.job.parameters)
-        return cell_output(name, value, self.job.parameters)
+    def _output(
+        self, name: str, value: Any, columns: Mapping[str, list[Any]], start: int, stop: int
+    ) -> Any:
+        if not self.vectorized:
+            return cell_output(name, value, self.job.parameters)
+        call = {
+            key: columns[key][start:stop]
+            if key in columns
+            else [self.shared.get(key)] * (stop - start)
+            for key in self.vectorized
+        }
+        return call_output(name, value, call, self.job.parameters)
 
     def _vector(self, name: str, labels: list[Any], cell: dict[str, Any]) -> NDArray[Any]:
         """A vectorised parameter at a call's cells. Equal labels of a part share one object."""

@@ -45,6 +45,7 @@ class Finished:
     seconds: NDArray[np.float64]
     outputs: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
+    warnings: dict[int, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

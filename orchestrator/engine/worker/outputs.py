@@ -1,7 +1,8 @@
 """From what an experiment returns to what a cube can hold: numbers, and labelled arrays."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,32 @@ from orchestrator.errors import OutputError
 from orchestrator.programs.arrays import MAX_VALUES, ArrayOutput, index_dimension
 from orchestrator.programs.signature import name_problem
 
+Call = Mapping[str, list[Any]]
+"""The label of each vectorised parameter at each of a call's cells."""
+
 
 def cell_output(name: str, value: Any, parameters: Collection[str]) -> float | ArrayOutput:
     """The output of a call that computes one cell."""
-    if _is_labelled(value, 1, parameters):
-        return _labelled(name, value, parameters)
-    array = _numbers(name, value)
-    return float(array.item()) if array.shape in ((), (1,)) else _vector(name, array, parameters)
+    labelled = _with_labels(name, value)
+    if labelled is None:
+        array = _numbers(name, value)
+        return (
+            float(array.item()) if array.shape in ((), (1,)) else _vector(name, array, parameters)
+        )
+    if labelled.shape == (1,) and labelled.dims[0] in parameters:
+        return float(_numbers(name, labelled.values).item())
+    return _labelled(name, labelled, parameters)
 
 
-def call_output(name: str, value: Any, count: int, parameters: Collection[str]) -> Any:
+def call_output(name: str, value: Any, call: Call, parameters: Collection[str]) -> Any:
     """The output of a vectorised call: one value for all its cells, or an array of one for each."""
-    if _is_labelled(value, count, parameters):
-        return _labelled(name, value, parameters)
+    count = len(next(iter(call.values())))
+    if (labelled := _with_labels(name, value)) is not None:
+        is_series = not hasattr(value, "dims")
+        if (value := _by_label(name, labelled, call, parameters, is_series)) is None:
+            return _labelled(name, labelled, parameters)
     if isinstance(value, list | tuple) and not all(map(np.isscalar, value)):
+        _require_in_order(name, value, call)
         array = np.fromiter((_entry(name, entry, parameters) for entry in value), object)
         if not any(isinstance(entry, ArrayOutput) for entry in array):
             array = array.astype(float)
@@ -50,18 +63,84 @@ def agree(one: float | ArrayOutput, other: float | ArrayOutput) -> bool:
 
 
 def _entry(name: str, value: Any, parameters: Collection[str]) -> float | ArrayOutput:
-    if _is_labelled(value, 0, ()):
-        return _labelled(name, value, parameters)
+    if (labelled := _with_labels(name, value)) is not None:
+        return _labelled(name, labelled, parameters)
     array = _numbers(name, value)
     return _vector(name, array, parameters) if array.ndim else float(array)
 
 
-def _is_labelled(value: Any, count: int, parameters: Collection[str]) -> bool:
-    """Whether it is a DataArray with dimensions of its own, and not just a number for each cell."""
-    xarray = sys.modules.get("xarray")  # slow to import, and loaded if the experiment uses it
-    if xarray is None or not isinstance(value, xarray.DataArray) or not value.ndim:
-        return False
-    return not (value.shape == (count,) and value.dims[0] in ("dim_0", *parameters))
+def _with_labels(name: str, value: Any) -> Any:
+    """A DataArray that has dimensions, or a pandas object as one. Otherwise None."""
+    pandas, xarray = map(sys.modules.get, ("pandas", "xarray"))  # slow to import
+    if pandas and isinstance(value, pandas.Series | pandas.DataFrame):
+        xarray = import_module("xarray")
+        value = xarray.DataArray(value.astype(float) if _is_numeric(value) else value)
+        value = value.rename({"dim_1": f"{name}_column"}) if "dim_1" in value.dims else value
+    return value if xarray and isinstance(value, xarray.DataArray) and value.ndim else None
+
+
+def _is_numeric(table: Any) -> bool:
+    return all(
+        dtype.kind in "biuf" for dtype in ([table.dtype] if table.ndim == 1 else table.dtypes)
+    )
+
+
+def _by_label(
+    name: str, value: Any, call: Call, parameters: Collection[str], is_series: bool
+) -> Any:
+    """Each cell's part of an array that runs along the call's cells. None if it does not."""
+    count, taken = len(next(iter(call.values()))), {}
+    if value.dims == ("dim_0",) and not call.keys() & value.coords.keys():
+        return _by_unnamed_label(name, value, call, is_series)
+    for dim in value.dims:
+        if keys := [key for key in call if key in value.coords and value[key].dims == (dim,)]:
+            labels = [*zip(*(value[key].values.tolist() for key in keys), strict=True)]
+            cells = [*zip(*(call[key] for key in keys), strict=True)]
+            at = {label: position for position, label in enumerate(labels)}
+            if labels != cells and (len(at) < len(labels) or not at.keys() >= {*cells}):
+                raise OutputError(
+                    f"the output {name} must have each value of {' and '.join(keys)} in its call "
+                    "once among its labels. Label it with the array that the function was given."
+                )
+            taken[dim] = range(count) if labels == cells else [at[cell] for cell in cells]
+        elif dim in parameters and value.sizes[dim] == count:
+            if count > 1 and dim in value.coords:
+                raise OutputError(
+                    f"the output {name} is labelled by {dim}, which is not vectorised."
+                )
+            taken[dim] = range(count)
+    if not taken:
+        return None
+    along = value.isel({dim: ("cell_", np.array(at)) for dim, at in taken.items()})
+    along = along.reset_coords(drop=True).transpose("cell_", ...)
+    return [*along] if along.ndim > 1 else along.values
+
+
+def _by_unnamed_label(name: str, value: Any, call: Call, is_series: bool) -> Any:
+    """Labels without a name may be positions, a parameter's values, or the array's own.
+
+    Where that is in doubt the call fails, and is retried value by value, which leaves no doubt.
+    """
+    labels, count = value["dim_0"].values.tolist(), len(next(iter(call.values())))
+    if len(labels) != count or (count > 1 and not is_series and "dim_0" not in value.coords):
+        return None
+    in_order = labels == [*range(count)]
+    keys = [key for key in call if {*call[key]} == {*labels}]
+    if count == 1:
+        return value.values if in_order or keys else None
+    if len(keys) == 1 and not all(isinstance(label, int) for label in labels):
+        return _by_label(name, value.rename(dim_0=keys[0]), call, (), is_series)
+    if is_series and in_order and all(call[key] == labels for key in keys):
+        return value.values
+    raise OutputError(f"the output {name} has labels without a name.")
+
+
+def _require_in_order(name: str, entries: Any, call: Call) -> None:
+    for position, entry in enumerate(entries):
+        for key in call.keys() & getattr(entry, "coords", {}).keys():
+            labels = call[key]
+            if len(labels) > 1 and np.any(entry[key].values != labels[position : position + 1]):
+                raise OutputError(f"the output {name} is not in the order of {key}.")
 
 
 def _numbers(name: str, value: Any) -> NDArray[np.float64]:
@@ -90,7 +169,10 @@ def _vector(name: str, array: NDArray[Any], parameters: Collection[str]) -> floa
 
 
 def _labelled(name: str, value: Any, parameters: Collection[str]) -> float | ArrayOutput:
-    dims = [index_dimension(name)] if value.dims == ("dim_0",) else value.dims
+    if value.dims == ("dim_0",) and value["dim_0"].values.tolist() == [0]:
+        return float(_numbers(name, value.values).item())  # a vector of one
+    is_own = value.ndim == 1 or f"{name}_column" in value.dims
+    dims = [index_dimension(name) if dim == "dim_0" and is_own else dim for dim in value.dims]
     if len(set(dims)) < len(dims):
         raise OutputError(f"the output {name} has two dimensions of one name. Rename one.")
     labels = {new: _labels(name, value[old]) for new, old in zip(dims, value.dims, strict=True)}
