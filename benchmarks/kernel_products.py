@@ -15,7 +15,7 @@ from benchmarks.harness import Row, in_fresh_process, timed
 from benchmarks.solvers_at_scale import CORES, KERNEL, LAM, D, data, difference, peer_exact, spread
 from solvers.blockwise.factor import LocalFactor
 from solvers.blockwise.product import Product
-from solvers.linalg import compiled_kernel
+from solvers.linalg import compiling
 from solvers.nystrom import fitting, iterative
 
 MATERN = solvers.Matern(1.5, 3.0)
@@ -32,7 +32,7 @@ def fit(kernel, n, threads, options, without=None):
     X, y = data(n)
     with ExitStack() as stack, threadpool_limits(threads):
         if without == "compiling":
-            stack.enter_context(patch.object(compiled_kernel, "LOAD_SECONDS", math.inf))
+            stack.enter_context(patch.object(compiling, "LOAD_SECONDS", math.inf))
         if without in ("iterating", "whitening"):
             stack.enter_context(patch.object(iterative, "seconds", lambda *_: math.inf))
         if without == "whitening":
@@ -50,7 +50,7 @@ def fit(kernel, n, threads, options, without=None):
 
 
 def fill_the_cache():
-    with patch.object(compiled_kernel, "LOAD_SECONDS", 0):
+    with patch.object(compiling, "LOAD_SECONDS", 0):
         for kernel in (KERNEL, MATERN):
             fit(kernel, 2100, 1, {"method": "blockwise"})
         with patch.object(iterative, "seconds", lambda *_: 0):

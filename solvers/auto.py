@@ -73,7 +73,8 @@ def peak_bytes(
     """An upper estimate of a solve's working memory, from its sizes alone."""
     sizes = Sizes(n, d, k, lams)
     if rank is not None:
-        peak = 1.5 * nystrom.needs(sizes, min(rank, n))
+        tiles = 8 * n * rank if rank >= nystrom.MIN_ITERATED_RANK else 0
+        peak = 1.5 * nystrom.needs(sizes, min(rank, n)) + tiles
     elif method == "nystrom":
         peak = 1.5 * nystrom.needs(sizes, n)
     elif method in ("fourier", "primal"):  # these depend on the data's range, or on the kernel

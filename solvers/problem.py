@@ -53,6 +53,7 @@ class Problem:
     client: Any = None
     lazy: LazyRows | None = None
     at: FloatArray | None = None  # (t, d): where the fit will predict, if that is known
+    shard: int = 0  # tells the rows of one of `Shards` from those of the others
 
     @property
     def n(self) -> int:

@@ -22,6 +22,7 @@ class Shards:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
+        self._shared: dict[int, Scattered] = {}
         if problem.client is not None and problem.lazy is None:
             self._workers = Workers(problem.client)
             threads = len(self._workers.slots())
@@ -38,18 +39,25 @@ class Shards:
         if problem.lazy is not None:
             empty = np.empty((0, 0))
             bare = _shard(replace(problem, X=empty, y=empty, weights=None, lazy=None), slice(0))
-            return problem.lazy.map(_on_block, bare, function, *shared)
+            return problem.lazy.map_numbered(_on_block, bare, function, *shared)
         if problem.client is None:
             return iter([function(problem, *shared)])
-        scattered = [Scattered(value) for value in shared]
+        # What the last pass shared is still on the workers.
+        scattered = [self._shared.get(id(value)) or Scattered(value) for value in shared]
+        self._shared = {id(one.value): one for one in scattered}
         return self._workers.run(function, [(shard, *scattered) for shard in self._shards])
 
 
 def _shard(problem: Problem, rows: slice) -> Problem:
     weights = None if problem.weights is None else problem.weights[rows]
     X, y = problem.X[rows], problem.y[rows]
-    return replace(problem, X=X, y=y, weights=weights, centers=None, client=None, at=None)
+    bare = replace(problem, centers=None, client=None, at=None)
+    return replace(bare, X=X, y=y, weights=weights, shard=rows.start or 0)
 
 
-def _on_block(block: Block, bare: Problem, function: Callable[..., Result], *shared: Any) -> Result:
-    return function(replace(bare, X=block.X, y=block.y, weights=block.weights), *shared)
+def _on_block(
+    block: Block, number: int, bare: Problem, function: Callable[..., Result], *shared: Any
+) -> Result:
+    return function(
+        replace(bare, X=block.X, y=block.y, weights=block.weights, shard=number), *shared
+    )

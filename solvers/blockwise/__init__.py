@@ -1,5 +1,6 @@
-"""The exact solution without storing K: conjugate gradients on tiles made as they are needed."""
+"""The exact solution by conjugate gradients, on as many of K's tiles as fit and the rest remade."""
 
-from solvers.blockwise.fitting import METHOD, needs
+from solvers.blockwise.fitting import METHOD
+from solvers.blockwise.plan import needs
 
 __all__ = ["METHOD", "needs"]

@@ -65,6 +65,11 @@ class LocalFactor(Factor):
         each(fill, list(spans(len(out), _CHUNK)))
         return out
 
+    def trim(self) -> None:
+        """Give back the storage that it did not grow into."""
+        used = self._doubles + math.ceil((self.rank - self._doubles) / 2)
+        self._storage.resize((used, len(self._X)), refcheck=False)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """If Dask moves or spills it, it arrives empty: that is quicker, and it is made again."""
         return LocalFactor, (self._kernel, self._X, self._root_w, self.max_rank)

@@ -1,58 +1,41 @@
 """The `blockwise` method: size the preconditioner, iterate, and judge the result."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, Indices, spans
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
-from solvers.blockwise.preconditioner import FEW_SHIFTS, Preconditioner
+from solvers.blockwise.plan import LARGE, Plan, needs
+from solvers.blockwise.preconditioner import Preconditioner
 from solvers.blockwise.product import Product
 from solvers.fit import Expansion
-from solvers.kernels.base import TILE
 from solvers.kernels.rounding import entry_rounding
-from solvers.linalg.compiled_kernel import CompiledKernel, fastest
-from solvers.linalg.compiling import LOAD_SECONDS
-from solvers.linalg.gradients import FLOAT32_LIMIT, MAX_PASSES, System
+from solvers.linalg.gradients import System
+from solvers.linalg.kept import Keeper, processes
 from solvers.linalg.pivoting import BLOCK, PivotedCholesky
-from solvers.linalg.products import offers_float32
+from solvers.linalg.routes import Route
 from solvers.linalg.spectrum import Spectrum
 from solvers.linalg.witness import Witness, scaled
-from solvers.method import FLOP, Cost, Method, Solution
+from solvers.method import Cost, Method, Solution
 from solvers.parallel.spreading import Workers
 from solvers.parallel.threads import own_threads
-from solvers.problem import Problem, Rows, Sizes
+from solvers.problem import Problem, Rows
 
-_MIN_RANK = 16
-_TYPICAL_PASSES = 25
 _FLOAT32_BELOW = 3e3  # times nλ: the eigenvalue below which single precision does for the factor
-_VECTORS = 16  # arrays of length n that one column of the iteration holds
-_PRECONDITIONER_SHARE, _ITERATION_SHARE = 0.65, 0.2  # of the memory that is spare
-
-
-def needs(sizes: Sizes) -> float:
-    """The least working memory, in bytes."""
-    n, d, k, lams = sizes
-    per_row = (
-        5 * d + k * (lams + 3) + 4 * probes.DRAWS * lams + probes.PROBES + _VECTORS + 2 * _MIN_RANK
-    )
-    return 8 * (n * per_row + 6 * min(n, TILE) ** 2)
 
 
 def cost(problem: Problem) -> Cost:
     spectrum = Spectrum.of(problem)
-    shifts = problem.shifts[spectrum.resolves(problem.shifts)]
-    if not len(shifts):
+    if not len(resolved := np.flatnonzero(spectrum.resolves(problem.shifts))):
         return Cost(math.inf, needs(problem.sizes))
-    problem = _compiled(problem)
+    plan = Plan.of(problem.only(resolved))
     seconds = min(
-        _setup_seconds(problem, rank)
-        + _iteration_seconds(problem, shifts, rank, problem.n * spectrum.remainder(rank) / rank)
-        for rank in np.minimum(spectrum.ranks(), _max_rank(problem))
+        plan.setup_seconds(rank)
+        + plan.iterating(rank, problem.n * spectrum.remainder(rank) / rank)[0]
+        for rank in np.unique(np.minimum(spectrum.ranks(), plan.max_rank))
     )
-    seconds += LOAD_SECONDS if isinstance(problem.kernel, CompiledKernel) else 0
     return Cost(seconds, needs(problem.sizes))
 
 
@@ -65,9 +48,10 @@ def solve(problem: Problem) -> Solution:
     draws, size = np.zeros((len(rows.X), probes.DRAWS, len(error))), np.ones(len(error))
     if len(resolved):
         with own_threads():
-            system, preconditioner = _system(_compiled(problem.only(resolved)), rows)
+            plan = Plan.of(problem.only(resolved), processes(problem.client))
+            system, preconditioner = _system(plan, rows)
             error[resolved], draws[..., resolved], size[resolved] = _solve(
-                problem, rows, scales, system, preconditioner, coefficients, resolved
+                plan, rows, scales, system, preconditioner, coefficients, resolved
             )
             del system, preconditioner
     X = rows.X.copy()
@@ -78,27 +62,20 @@ def solve(problem: Problem) -> Solution:
 METHOD = Method("blockwise", cost, solve)
 
 
-def _compiled(problem: Problem) -> Problem:
-    entries = _TYPICAL_PASSES * problem.n**2 / 2
-    return replace(problem, kernel=fastest(problem.kernel, problem.d, entries))
-
-
-def _system(problem: Problem, rows: Rows) -> tuple[System, Preconditioner]:
-    X, _, root_w = rows
-    shifts = problem.shifts
-    float32_error = np.full(len(shifts), np.inf)
-    if len(X) > 8 * TILE and offers_float32(problem.kernel, X):
-        float32_error = np.finfo(np.float32).eps * np.linalg.norm(root_w**2) / shifts
+def _system(plan: Plan, rows: Rows) -> tuple[System, Preconditioner]:
+    (X, _, root_w), problem = rows, plan.problem
     K_probes = problem.kernel.matrix(probes.probe_points(X, problem.at), X)
     K_probes *= root_w
-    factor = _factor(problem, rows, float32=bool(float32_error.max() < FLOAT32_LIMIT))
-    product, preconditioner = Product(problem, X, root_w), Preconditioner(factor, shifts)
-    system = System(product, preconditioner, shifts, float32_error, K_probes, problem.tol)
+    factor, route = _factor(plan, rows)
+    preconditioner, room = Preconditioner(factor, problem.shifts), plan.room(factor.rank)
+    keeper = Keeper(problem.client, room * route.keeps, problem.memory - room)
+    product, rough = Product(problem, X, root_w, route, keeper), plan.float32_error(route)
+    system = System(product, preconditioner, problem.shifts, rough, K_probes, problem.tol)
     return system, preconditioner
 
 
 def _solve(
-    problem: Problem,
+    plan: Plan,
     rows: Rows,
     scales: FloatArray,
     system: System,
@@ -110,12 +87,11 @@ def _solve(
     (n, k), root_w, K_probes = rows.y.shape, rows.root_weights[:, None], system.K_probes
     B = rows.y * root_w / scales
     entries = np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / probes.PROBES)[:, None]
-    sizes = np.sqrt(np.abs(problem.kernel.diagonal(rows.X)))[:, None] * root_w
+    sizes = np.sqrt(np.abs(plan.problem.kernel.diagonal(rows.X)))[:, None] * root_w
     squares = np.zeros((4, len(positions)))
     at_probes = np.empty((probes.PROBES, k, len(positions)))
     steps, mixing = np.zeros((n, probes.DRAWS, len(positions))), probes.random_columns(k)
-    width = 1 + int(_ITERATION_SHARE * _spare(problem) / (8 * _VECTORS * n))
-    for batch in spans(k * len(positions), width):
+    for batch in spans(k * len(positions), plan.width):
         lams, columns = np.divmod(np.arange(batch.start, batch.stop), k)
         x, r = system.solve(B[:, columns], lams)
         out[:, columns, positions[lams]] = x * root_w * scales[columns]
@@ -133,7 +109,7 @@ def _solve(
         solved = preconditioner(causes, np.full(causes.shape[1], lam))
         h, moved[:, :, lam] = np.split(solved, [probes.MIXTURES], axis=1)
         sensitivity[lam] = np.linalg.norm(sizes * h)
-    rounding = entry_rounding(problem.kernel, rows.X, n) * (summing + sensitivity * size)
+    rounding = entry_rounding(plan.problem.kernel, rows.X, n) * (summing + sensitivity * size)
     change *= preconditioner.shifts / system.shifts / math.sqrt(probes.PROBES)
     error = np.maximum(
         residual / (np.linalg.norm(B) + 1e-300), probes.relative(change + rounding, at_probes)
@@ -144,59 +120,32 @@ def _solve(
     return np.where(np.isnan(error), np.inf, error), draws, probes.size(at_probes)
 
 
-def _factor(problem: Problem, rows: Rows, float32: bool) -> LocalFactor | SpreadFactor:
+def _factor(plan: Plan, rows: Rows) -> tuple[LocalFactor | SpreadFactor, Route]:
     """Grow the factor until more of it would cost more than the passes that it saves."""
-    rng = np.random.default_rng(problem.seed)
-    matrix, most = (problem.kernel, rows.X, rows.root_weights), _max_rank(problem)
+    problem, rng = plan.problem, np.random.default_rng(plan.problem.seed)
+    matrix, most = (problem.kernel, rows.X, rows.root_weights), plan.max_rank
     if problem.client is None:
         factor: LocalFactor | SpreadFactor = LocalFactor(*matrix, most)
     else:
         factor = SpreadFactor(Workers(problem.client), *matrix, most)
     # Wider blocks read F less often, and each costs a cluster two round trips.
     cholesky = PivotedCholesky(
-        *matrix, factor, rng, BLOCK * (2 if len(rows.X) > 8 * TILE and most > 8 * BLOCK else 1)
+        *matrix, factor, rng, BLOCK * (2 if len(rows.X) > LARGE and most > 8 * BLOCK else 1)
     )
-    speedup, left = 2 if float32 else 1, cholesky.residual.sum()
+    route, left = plan.routes[0], cholesky.residual.sum()
     unit, least = 0.0, float(problem.shifts.min())
     while added := cholesky.grow(unit):
         rank, before, left = factor.rank, left, cholesky.residual.sum()
         # The newest columns are about as large as the eigenvalues that remain.
         tail_eigenvalue = (before - left) / added
-        iterating = _iteration_seconds(problem, problem.shifts, rank, tail_eigenvalue) / speedup
+        _, iterating, route = plan.iterating(rank, tail_eigenvalue)
         # Single precision does for the later columns, once they are small beside nλ.
         small = max(tail_eigenvalue, left / 300) < _FLOAT32_BELOW * least
-        if small and least < left and len(rows.X) > 8 * TILE:
+        if small and least < left and len(rows.X) > LARGE:
             unit = math.sqrt(least)
         settled = left < least * (0.01 if unit else problem.tol)
-        if settled or _setup_seconds(problem, rank) > 0.5 * iterating + 0.03:
+        if settled or plan.setup_seconds(rank) > 0.5 * iterating + 0.03:
             break
-    return factor
-
-
-def _setup_seconds(problem: Problem, rank: float) -> float:
-    n, d, _, lams = problem.sizes
-    entries = n * rank * (problem.kernel.seconds(d) + 5e-9)
-    return 0.02 + entries + FLOP * rank**2 * (2 * n + (8 if lams > FEW_SHIFTS else lams / 3) * rank)
-
-
-def _iteration_seconds(
-    problem: Problem, shifts: FloatArray, rank: float, tail_eigenvalue: float
-) -> float:
-    """The nominal time to converge, given the largest eigenvalue that the preconditioner misses."""
-    n, d, k, _ = problem.sizes
-    root_condition = np.sqrt(1 + 3 * tail_eigenvalue / shifts + 1e-12)
-    gain = np.log1p(2 / (root_condition - 1))  # of each pass, by the usual bound
-    passes = np.minimum(2 + math.log(2 + 2 / problem.tol) / gain, MAX_PASSES)
-    tiles = 5e-4 + n * n / 2 * problem.kernel.seconds(d)
-    column = n * (FLOP * (2 * n + 4 * rank) + 1e-7)
-    return float(passes.max() * tiles + passes.sum() * k * column)
-
-
-def _spare(problem: Problem) -> float:
-    return max(0.0, problem.memory - needs(problem.sizes))
-
-
-def _max_rank(problem: Problem) -> int:
-    """The largest r for which the factor, nr, and its Gram matrices, 4r², fit their share."""
-    n, values = problem.n, _PRECONDITIONER_SHARE * _spare(problem) / 8
-    return min(n, _MIN_RANK + int((math.sqrt(n * n + 16 * values) - n) / 8))
+    if isinstance(factor, LocalFactor):
+        factor.trim()
+    return factor, route

@@ -7,13 +7,14 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, floats, points, spans
+from solvers.arrays import FloatArray, RealArray, floats, points, spans
 from solvers.parallel.threads import each
 
 TILE = 256  # a square of this side stays in the cache between the steps that make it
 
 KernelLike = Callable[[FloatArray, FloatArray], ArrayLike]
 Tiles = Callable[[slice, slice, FloatArray], object]
+RoughTiles = Callable[[slice, slice], RealArray]
 
 
 class Kernel:
@@ -74,8 +75,8 @@ class Kernel:
         """The class or function that defines this kernel. None for exactly a built-in one."""
         return None if type(self).__module__.startswith("solvers.kernels.") else type(self)
 
-    def float32_tiles(self, X: FloatArray) -> Tiles | None:
-        """Like `tiles(X, X)` for a float32 `out`, if the kernel has a quicker way to those."""
+    def float32_tiles(self, A: FloatArray, B: FloatArray) -> RoughTiles | None:
+        """From (rows, columns) to k(A[rows], B[columns]) in single precision, if quicker."""
         return None
 
     def seconds(self, d: int) -> float:
@@ -122,6 +123,9 @@ class Stretched(Kernel):
 
     def tiles(self, A: FloatArray, B: FloatArray) -> Tiles:
         return self.kernel.tiles(A / self.factor, B / self.factor)
+
+    def float32_tiles(self, A: FloatArray, B: FloatArray) -> RoughTiles | None:
+        return self.kernel.float32_tiles(A / self.factor, B / self.factor)
 
     def diagonal(self, X: FloatArray) -> FloatArray:
         return self.kernel.diagonal(X / self.factor)

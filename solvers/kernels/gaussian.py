@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from solvers.arrays import FloatArray
-from solvers.kernels.base import Tiles
+from solvers.kernels.base import RoughTiles
 from solvers.kernels.radial import LOWEST_EXPONENT, Radial
 
 _FLOAT32_REACH = -15.0  # of −‖a‖²/2; any wider, and entries could underflow in float32
+_NEARLY_CONSTANT = -0.1  # of the same; any narrower, and exp in float32 would lose what varies
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,11 @@ class Gaussian(Radial):
         else:
             super().compact_profile(u)
 
-    def float32_tiles(self, X: FloatArray) -> Tiles | None:
-        if self.user_code is not None:
-            return None
-        left, right, compact = self.lifted(X, X)
-        if not compact or left[:, -2].min() < _FLOAT32_REACH:
-            return None
-        A, B = left.astype(np.float32), right.astype(np.float32)
-        return lambda rows, columns, out: np.exp(np.matmul(A[rows], B[:, columns], out), out)
+    def float32_tiles(self, A: FloatArray, B: FloatArray) -> RoughTiles | None:
+        left, right, compact = self.lifted(A, B)
+        halves = np.append(left[:, -2], right[-1])
+        if not (compact and halves.min() > _FLOAT32_REACH and halves.mean() < _NEARLY_CONSTANT):
+            del left, right
+            return super().float32_tiles(A, B)
+        a, b = left.astype(np.float32), right.astype(np.float32)
+        return lambda rows, columns: np.exp(u := a[rows] @ b[:, columns], out=u)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from solvers.arrays import LARGEST, FloatArray
-from solvers.kernels.base import Profiled, Tiles
+from solvers.kernels.base import Profiled, RoughTiles, Tiles
 from solvers.kernels.radial import LOWEST_EXPONENT
 
 
@@ -46,6 +46,22 @@ class InnerProduct(Profiled):
         return lambda rows, columns, out: self.apply_profile(
             np.matmul(A[rows], scaled[columns].T, out=out)
         )
+
+    def float32_tiles(self, A: FloatArray, B: FloatArray) -> RoughTiles | None:
+        """The inner products are in single precision, and the profile in double."""
+        largest = max(np.vecdot(X, X).max() for X in (A, B)) / B.shape[1]
+        if not largest < 1e30 or type(self).tiles is not InnerProduct.tiles:
+            return None
+        a, b = A.astype(np.float32), (B / B.shape[1]).astype(np.float32)
+
+        def made(rows: slice, columns: slice) -> FloatArray:
+            t: FloatArray = (a[rows] @ b[columns].T).astype(np.float64)
+            if self.user_code is not None:  # its profile may end where the true products do
+                np.clip(t, -largest, largest, out=t)
+            self.apply_profile(t)
+            return t
+
+        return made
 
     def diagonal(self, X: FloatArray) -> FloatArray:
         t: FloatArray = np.vecdot(X, X) / X.shape[1]

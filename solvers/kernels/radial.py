@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.arrays import LARGEST, FloatArray, spans
-from solvers.kernels.base import TILE, Kernel, Profiled, Tiles, require_positive
+from solvers.arrays import LARGEST, FloatArray, Mask, spans
+from solvers.kernels.base import TILE, Kernel, Profiled, RoughTiles, Tiles, require_positive
 
 # exp is forty times slower where it underflows. Above this, no product of two entries underflows.
 LOWEST_EXPONENT = -345.0
@@ -107,13 +107,30 @@ class Radial(Profiled):
             np.matmul(left[rows], right[:, columns], out=out)
             if compact:
                 return self.compact_profile(out)
-            i, j = np.nonzero(out >= left[rows, -2, None] / 4)  # the pairs that cancelled
-            for some in spans(len(i), TILE):
-                gaps = A[rows][i[some]] - B[columns][j[some]]
-                out[i[some], j[some]] = -np.vecdot(gaps * scales, gaps)
+            _mend(A[rows], B[columns], scales, out, out >= left[rows, -2, None] / 4)
             return self.apply_profile(out)
 
         return by_products
+
+    def float32_tiles(self, A: FloatArray, B: FloatArray) -> RoughTiles | None:
+        """The distances are in single precision, and the profile in double."""
+        if A.shape[1] <= _FEW_COLUMNS or type(self).tiles is not Radial.tiles:
+            return None
+        scales = 0.5 / self.length_scales(A.shape[1]) ** 2
+        left, right, compact = self.lifted(A, B)
+        a, b = left.astype(np.float32), right.astype(np.float32)
+
+        def made(rows: slice, columns: slice) -> FloatArray:
+            rough = a[rows] @ b[:, columns]
+            u = rough.astype(np.float64)
+            if compact:
+                self.compact_profile(u)
+            else:
+                _mend(A[rows], B[columns], scales, u, ~(rough < a[rows, -2, None] / 64))
+                self.apply_profile(u)
+            return u
+
+        return made
 
     def lifted(self, A: FloatArray, B: FloatArray) -> tuple[FloatArray, FloatArray, bool]:
         """Two matrices whose product is u = ⟨a, b⟩ − ‖a‖²/2 − ‖b‖²/2, and whether that is safe."""
@@ -133,6 +150,14 @@ def _is_compact(halves: FloatArray) -> bool:
     """Whether the points, given as −‖a‖²/2, are close enough together to expand ‖a − b‖²."""
     typical = -2 * halves.sum() <= _TYPICAL_SQUARE * len(halves)
     return bool(typical and -2 * halves.min() <= _LARGEST_SQUARE)
+
+
+def _mend(A: FloatArray, B: FloatArray, scales: FloatArray, u: FloatArray, lost: Mask) -> None:
+    """Make u again from the differences, for the pairs where the product cancelled."""
+    i, j = np.divmod(np.flatnonzero(lost), len(B))
+    for some in spans(len(i), TILE):
+        gaps = A[i[some]] - B[j[some]]
+        u[i[some], j[some]] = -np.vecdot(gaps * scales, gaps)
 
 
 def _exponents(A: FloatArray, B: FloatArray, scales: FloatArray, out: FloatArray) -> None:

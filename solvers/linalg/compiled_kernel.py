@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+import solvers.linalg.compiling as compiling
 import solvers.linalg.fused as fused
 from solvers.arrays import FloatArray, RealArray
 from solvers.kernels.base import Kernel, Tiles
 from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.matern import CLOSED_FORMS, Matern
-from solvers.linalg.compiling import LOAD_SECONDS, Loop
+from solvers.linalg.compiling import Loop
 
 MAX_COLUMNS = 24  # beyond this, a matrix product makes the distances sooner
 _FLOAT32_REACH = 100.0  # in length scales; further out, single precision blurs the points
@@ -24,7 +25,15 @@ def fastest(kernel: Kernel, d: int, entries: float) -> Kernel:
         return kernel
     compiled = CompiledKernel(kernel)
     saved = entries * (kernel.seconds(d) - compiled.seconds(d))
-    return compiled if saved > 2 * LOAD_SECONDS else kernel
+    return compiled if saved > 2 * compiling.LOAD_SECONDS else kernel
+
+
+def aligned_zeros(real: Any, *shape: int) -> RealArray:
+    """An array that starts on a cache line, since a load across two takes twice as long."""
+    size = math.prod(shape)
+    spare = np.zeros(size + 16, real)
+    start = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[start : start + size].reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -99,11 +108,7 @@ class Columns:
         return self.padded(v, self.width).reshape(self.count, self.width)
 
     def zeros(self, *shape: int) -> RealArray:
-        """An array that starts on a cache line, since a load across two takes twice as long."""
-        size, each = math.prod(shape), np.dtype(self.real).itemsize
-        spare = np.zeros(size + 16, self.real)
-        start = -spare.ctypes.data % 64 // each
-        return spare[start : start + size].reshape(shape)
+        return aligned_zeros(self.real, *shape)
 
     def fill(self, A: FloatArray, start: int, out: Any) -> None:
         """Write k(A, the columns from `start`) to `out`. `start` is a multiple of `width`."""

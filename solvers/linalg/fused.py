@@ -150,3 +150,29 @@ def fill(points: Any, tiles: Any, gain: Any, out: Any, scratch: Any) -> None:
             first, second = out[i, t * WIDTH :], out[min(i + 1, rows - 1), t * WIDTH :]
             for j in range(count):
                 second[j], first[j] = _entry(scratch[WIDTH + j]), _entry(scratch[j])
+
+
+@vectorised
+def kept_product(tiles: Any, V: Any, U: Any, KV: Any, KU: Any, mirrored: int, sums: Any) -> None:
+    """Add K·V to `KV`, and for the first `mirrored` tiles Kᵀ·U to `KU`, reading K once.
+
+    K is a row of square tiles. V and `KU` are (tiles, k, WIDTH); the others are (k, WIDTH).
+    """
+    for t in range(len(tiles)):
+        K = tiles[t]
+        sums[:] = 0
+        for i in range(0, WIDTH, ROWS):
+            for c in range(len(U)):
+                u0, u1, u2, u3 = U[c, i], U[c, i + 1], U[c, i + 2], U[c, i + 3]
+                d0 = d1 = d2 = d3 = REAL(0)
+                for j in range(WIDTH):
+                    k0, k1, k2, k3, v = K[i, j], K[i + 1, j], K[i + 2, j], K[i + 3, j], V[t, c, j]
+                    d0, d1, d2, d3 = d0 + k0 * v, d1 + k1 * v, d2 + k2 * v, d3 + k3 * v
+                    sums[c, j] += k0 * u0 + k1 * u1 + k2 * u2 + k3 * u3
+                KV[c, i] += d0
+                KV[c, i + 1] += d1
+                KV[c, i + 2] += d2
+                KV[c, i + 3] += d3
+        for c in range(len(U) if t < mirrored else 0):
+            for j in range(WIDTH):
+                KU[t, c, j] += sums[c, j]

@@ -1,26 +1,24 @@
-"""Products with a kernel matrix that is never stored.
+"""Products with a kernel matrix that need not be stored.
 
-For one vector and a `CompiledKernel`, a single loop makes each entry and uses it. Otherwise the
-entries are made a tile at a time, and BLAS multiplies.
+Tiles that a `Store` has room for are made once. The others are made in each product: for one
+vector and a `CompiledKernel`, by a single loop that makes each entry and uses it.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 import solvers.linalg.fused as fused
 from solvers.arrays import FloatArray, RealArray, column_sizes, spans
 from solvers.kernels.base import TILE, Kernel, Tiles
-from solvers.linalg.compiled_kernel import Columns, CompiledKernel
+from solvers.linalg.compiled_kernel import Columns, CompiledKernel, aligned_zeros
+from solvers.linalg.kept import Store
+from solvers.linalg.routes import MAX_LOOPED, Route
 from solvers.parallel.threads import each
 
 _PANEL = 2 * TILE  # rows; a multiple of the loops' width in either precision
-
-
-def offers_float32(kernel: Kernel, X: FloatArray) -> bool:
-    if isinstance(kernel, CompiledKernel):
-        return kernel.suits_float32(X)
-    return kernel.float32_tiles(X) is not None
 
 
 def product(kernel: Kernel, A: FloatArray, B: FloatArray, V: FloatArray) -> FloatArray:
@@ -51,91 +49,132 @@ def product(kernel: Kernel, A: FloatArray, B: FloatArray, V: FloatArray) -> Floa
 
 
 class Symmetric:
-    """k(X, X), by panels of its lower triangle, each entry serving its mirror too."""
+    """k(X, X), by panels of its lower triangle, each entry serving its mirror too.
 
-    def __init__(self, kernel: Kernel, X: FloatArray, float32: bool) -> None:
-        """`float32` needs `offers_float32`."""
-        self._X, self._real = X, np.float32 if float32 else np.float64
+    A panel is a row of square tiles, padded with zeros. Vectors are held as (tiles, k, side).
+    """
+
+    def __init__(self, route: Route, X: FloatArray, float32: bool) -> None:
+        self._X, self._float32, self._compiled = X, float32, route.compiled
+        self._real: type = np.float32 if float32 else np.float64
+        self._level = route.level if float32 else 0.0
+        self._side, self._fill = side(float32), route.tiles(X, X, float32)
+        kernel = route.kernel
         self._columns = Columns(kernel, X, float32) if isinstance(kernel, CompiledKernel) else None
-        if (laid_out := self._columns) is not None:
-            self._side = laid_out.width
-            self._fill: Tiles = lambda rows, columns, out: laid_out.fill(
-                X[rows], columns.start, out
-            )
-        else:
-            self._side = 3 * TILE // 2 if float32 else TILE
-            self._fill = (float32 and kernel.float32_tiles(X)) or kernel.tiles(X, X)
-        self.panels = list(spans(len(X), self._side))[::-1]
+        self._loop = fused.kept_product.given(REAL=self._real, WIDTH=self._side)
 
-    def terms(self, V: FloatArray, panels: Sequence[slice]) -> FloatArray:
+    def terms(self, V: FloatArray, store: Store, panels: Sequence[int]) -> FloatArray:
         """The part of KV that comes from these panels."""
-        scales = column_sizes(V)
-        V = V / scales
-        if self._columns is not None and V.shape[1] == 1:
-            total = self._by_loop(self._columns, V[:, 0], panels)[:, None]
-        else:
-            total = self._by_tiles(V.astype(self._real, copy=False), panels)
-        total *= scales
-        return total
+        (n, k), side, scales = V.shape, self._side, column_sizes(V)
+        tiled = aligned_zeros(self._real, math.ceil(n / side), k, side)
+        for t, rows in enumerate(spans(n, side)):
+            tiled[t, :, : rows.stop - rows.start] = (V[rows] / scales).T
+        total, scratch = np.zeros(tiled.shape), aligned_zeros(self._real, 1, side, side)
+        levels = self._level * tiled.sum(axis=2, dtype=float, keepdims=True)
+        for p in panels:
+            kept = store.get(p, self._float32, (p + 1) * side**2, partial(self._panel, p))
+            if kept is not None:
+                self._multiply(kept, p, 0, tiled, total)
+            elif self._columns is not None and k == 1:
+                self._make_and_multiply(self._columns, p, tiled[:, 0], total[:, 0])
+            else:
+                for t in range(p + 1):
+                    self._make(p, t, scratch[0])
+                    self._multiply(scratch, p, t, tiled, total)
+            if self._level:
+                total[p] += levels[: p + 1].sum(axis=0)
+                total[:p] += levels[p]
+        total *= scales[:, None]
+        return total.transpose(0, 2, 1).reshape(-1, k)[:n]
 
-    def _by_tiles(self, V: RealArray, panels: Sequence[slice]) -> FloatArray:
-        total = np.zeros(V.shape)
-        scratch = np.empty(min(len(V), self._side) ** 2, V.dtype)
-        for rows in panels:
-            for columns in spans(rows.stop, self._side):
-                tile = _tile(self._fill, rows, columns, scratch)
-                total[rows] += tile @ V[columns]
-                if columns != rows:
-                    total[columns] += tile.T @ V[rows]
-        return total
+    def _make(self, p: int, t: int, out: RealArray) -> None:
+        rows, columns = (slice(i * self._side, (i + 1) * self._side) for i in (p, t))
+        self._fill(rows, columns, out[: len(self._X[rows]), : len(self._X[columns])])
 
-    def _by_loop(self, columns: Columns, vector: FloatArray, panels: Sequence[slice]) -> FloatArray:
-        v, loop = columns.vector(vector), columns.loop(fused.product, mirror=True)
-        total, scratch = np.zeros(v.shape), columns.zeros(2, fused.ROWS * columns.width)
-        for rows in panels:
-            t = rows.start // columns.width
-            points, before = columns.points(self._X[rows], columns.width), total[t].copy()
-            Kv = np.zeros(columns.width)
-            loop(points, columns.tiles[: t + 1], columns.gain, v, v[t], Kv, total, scratch)
-            total[t] = before + Kv  # the tile on the diagonal is its own mirror
-        return total.ravel()[: len(vector)]
+    def _panel(self, p: int) -> RealArray:
+        tiles = aligned_zeros(self._real, p + 1, self._side, self._side)
+        for t, tile in enumerate(tiles):
+            self._make(p, t, tile)
+        return tiles
+
+    def _multiply(self, K: RealArray, p: int, first: int, V: RealArray, total: FloatArray) -> None:
+        if self._compiled and V.shape[1] <= MAX_LOOPED:
+            sums = aligned_zeros(self._real, *V.shape[1:])
+            self._loop(K, V[first:], V[p], total[p], total[first:], p - first, sums)
+            return
+        for t, tile in enumerate(K, first):
+            total[p] += V[t] @ tile.T
+            if t != p:
+                total[t] += V[p] @ tile
+
+    def _make_and_multiply(self, columns: Columns, p: int, v: RealArray, total: FloatArray) -> None:
+        points = columns.points(self._X[p * self._side :][: self._side], self._side)
+        before, Kv = total[p].copy(), np.zeros(self._side)
+        scratch = columns.zeros(2, fused.ROWS * self._side)
+        loop = columns.loop(fused.product, mirror=True)
+        loop(points, columns.tiles[: p + 1], columns.gain, v, v[p], Kv, total, scratch)
+        total[p] = before + Kv  # the tile on the diagonal is its own mirror
+
+
+def side(float32: bool) -> int:
+    """Of `Symmetric`'s tiles, which is the width of the compiled loops."""
+    return 2 * TILE if float32 else TILE
 
 
 class Normal:
     """k(Z, X) · (W k(X, Z) V + Y), for centres Z and any chunk of rows X."""
 
-    def __init__(self, kernel: Kernel, Z: FloatArray, float32: bool) -> None:
-        """`float32` takes effect for a `CompiledKernel` alone."""
-        self._kernel, self._Z = kernel, Z
+    def __init__(self, route: Route, Z: FloatArray, float32: bool, store: Store) -> None:
+        self._route, self._Z, self._float32, self._store = route, Z, float32, store
+        kernel = route.kernel
         self._columns = Columns(kernel, Z, float32) if isinstance(kernel, CompiledKernel) else None
 
-    def terms(self, X: FloatArray, w: FloatArray, V: FloatArray, Y: FloatArray) -> FloatArray:
-        columns, m = self._columns, len(V)
-        if columns is not None and V.shape[1] == 1:
-            v, Kv = columns.vector(V[:, 0]), np.zeros((columns.count, columns.width))
-            scratch = columns.zeros(columns.count, fused.ROWS * columns.width)
-            loop = columns.loop(fused.normal_product)
-            for rows in spans(len(X), TILE):  # few enough to sum in single precision
-                sums = columns.zeros(*v.shape)
-                points = columns.points(X[rows])
-                weights, y = columns.padded(w[rows]), columns.padded(Y[rows, 0])
-                loop(points, columns.tiles, columns.gain, v, weights, y, sums, scratch)
-                Kv += sums
-            return Kv.reshape(-1, 1)[:m]
-
-        real = np.float64 if columns is None else columns.real
+    def terms(
+        self, X: FloatArray, w: FloatArray, V: FloatArray, Y: FloatArray, key: Hashable = None
+    ) -> FloatArray:
+        """`key` names these rows in the store."""
+        m, real = len(V), np.float32 if self._float32 else np.float64
+        kept = self._store.get(key, self._float32, len(X) * m, partial(self._made, X, real))
+        if kept is None and self._columns is not None and V.shape[1] == 1:
+            return self._make_and_multiply(self._columns, X, w, V[:, 0], Y[:, 0])
         total, V = np.zeros(V.shape), V.astype(real, copy=False)
-        fill: Tiles = (
-            self._kernel.tiles(X, self._Z)
-            if columns is None
-            else lambda rows, _, out: columns.fill(X[rows], 0, out)
-        )
-        height = max(32, TILE * TILE // m)
-        scratch = np.empty(height * m, real)
-        for rows in spans(len(X), height):
-            K = _tile(fill, rows, slice(0, m), scratch)
-            total += K.T @ (w[rows, None] * (K @ V) + Y[rows]).astype(real, copy=False)
+        level = self._route.level if self._float32 else 0.0
+        constant = level * V.sum(axis=0, dtype=float)
+        for rows, K in self._strips(X, real, kept):
+            U = (w[rows, None] * (K @ V + constant) + Y[rows]).astype(real, copy=False)
+            total += K.T @ U + level * U.sum(axis=0, dtype=float)
         return total
+
+    def _strips(
+        self, X: FloatArray, real: type, kept: RealArray | None
+    ) -> Iterator[tuple[slice, RealArray]]:
+        m, height = len(self._Z), max(32, TILE * TILE // len(self._Z))
+        if kept is not None:
+            yield from ((rows, kept[rows]) for rows in spans(len(X), height))
+            return
+        height = max(height, min(X.shape[1], TILE))  # wide data needs taller products
+        fill, scratch = self._route.tiles(X, self._Z, self._float32), np.empty(height * m, real)
+        for rows in spans(len(X), height):
+            yield rows, _tile(fill, rows, slice(0, m), scratch)
+
+    def _made(self, X: FloatArray, real: type) -> RealArray:
+        K: RealArray = np.empty((len(X), len(self._Z)), real)
+        for rows, strip in self._strips(X, real, None):
+            K[rows] = strip
+        return K
+
+    def _make_and_multiply(
+        self, columns: Columns, X: FloatArray, w: FloatArray, vector: FloatArray, y: FloatArray
+    ) -> FloatArray:
+        v, Kv = columns.vector(vector), np.zeros((columns.count, columns.width))
+        scratch = columns.zeros(columns.count, fused.ROWS * columns.width)
+        loop = columns.loop(fused.normal_product)
+        for rows in spans(len(X), TILE):  # few enough to sum in single precision
+            sums, points = columns.zeros(*v.shape), columns.points(X[rows])
+            weights, added = columns.padded(w[rows]), columns.padded(y[rows])
+            loop(points, columns.tiles, columns.gain, v, weights, added, sums, scratch)
+            Kv += sums
+        return Kv.reshape(-1, 1)[: len(vector)]
 
 
 def _tile(fill: Tiles, rows: slice, columns: slice, scratch: RealArray) -> RealArray:

@@ -6,6 +6,7 @@ The preconditioner is the Gram matrix of a few m rows, drawn most often where th
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,11 +15,12 @@ import solvers.linalg.probes as probes
 import solvers.linalg.shifted as shifted
 from solvers.arrays import FloatArray, Indices, column_sizes, spans
 from solvers.fit import Expansion
-from solvers.kernels.base import Kernel
+from solvers.kernels.base import TILE, Kernel
 from solvers.kernels.rounding import entry_rounding
-from solvers.linalg.compiled_kernel import CompiledKernel, fastest
-from solvers.linalg.gradients import System
+from solvers.linalg.gradients import FLOAT32_LIMIT, System
+from solvers.linalg.kept import Keeper, processes, store
 from solvers.linalg.products import Normal
+from solvers.linalg.routes import Route, Single, routes
 from solvers.linalg.witness import Witness, pooled, scaled
 from solvers.method import FLOP
 from solvers.nystrom.basis import Basis
@@ -32,18 +34,39 @@ TYPICAL_PASSES = 24
 _MAX_PASSES = 60  # of a run; by then the Gram matrix would have been quicker
 _SKETCH = 128  # centres, by which a row's leverage is guessed
 _CHUNK = 2048
-_MARGIN = 1.75  # some passes are in double precision, numba must load, and the iteration may miss
+MIN_ITERATED_RANK = 512  # below this, the Gram matrix is quicker
+_MARGIN = 1.3  # the iteration may miss
 
 
 def seconds(problem: Problem, m: int) -> float:
     """The nominal time of `fit_iteratively`. It is infinite if memory is short."""
-    n, d, k, lams = problem.sizes
-    if 8 * m * ((lams + 5) * m + 16 * k * lams + 4 * SAMPLE * d) > problem.memory / 2:
+    if m < MIN_ITERATED_RANK or _working_bytes(problem, m) > problem.memory / 2:
         return math.inf
-    entry = fastest(problem.kernel, d, TYPICAL_PASSES * n * m).seconds(d)
-    entry += 0 if k * lams == 1 else 5e-10 + 4 * FLOP * k * lams
-    passes = _MARGIN * TYPICAL_PASSES * n * m * entry
-    return 0.1 + passes + FLOP * m**3 * (SAMPLE + lams / 3)
+    drawn = SAMPLE * m * m * (problem.kernel.seconds(problem.d) + FLOP * m)
+    passes = min(_passes_seconds(problem, m, 1, route) for route in _routes(problem))
+    return 0.1 + _MARGIN * passes + drawn + FLOP * m**3 * len(problem.log_lam) / 3
+
+
+def _working_bytes(problem: Problem, m: int) -> float:
+    _, d, k, lams = problem.sizes
+    return 8 * m * ((lams + 5) * m + 16 * k * lams + 4 * SAMPLE * d)
+
+
+def _room(problem: Problem, m: int) -> float:
+    """For tiles, in each process."""
+    return max(0.0, 0.8 * problem.memory - _working_bytes(problem, m) - 64 * _CHUNK * problem.d)
+
+
+def _routes(problem: Problem) -> list[Route]:
+    X, _, root_w = problem.rows(problem.sample(TILE, np.random.default_rng(problem.seed)))
+    return routes(problem.kernel, X, Single.of(problem.kernel, X, root_w))
+
+
+def _passes_seconds(problem: Problem, m: int, holders: int, route: Route) -> float:
+    n, d, k, lams = problem.sizes
+    responses = 0 if route.single is None else n * m * route.kernel.seconds(d)
+    room = holders * _room(problem, m)
+    return responses + route.seconds(d, n * m, room, TYPICAL_PASSES, k * lams, square=False)
 
 
 def fit_iteratively(
@@ -51,24 +74,32 @@ def fit_iteratively(
 ) -> BasisFit:
     """As `fit_path`, without the truncation. `sample` holds typical rows and the outermost."""
     (m, _), (n, d, k, lams), L = basis.centers.shape, problem.sizes, basis.L
-    kernel = fastest(problem.kernel, d, TYPICAL_PASSES * n * m)
+    by_time = partial(_passes_seconds, problem, m, processes(problem.client))
+    route = min(choices := _routes(problem), key=by_time)
+    kernel, room = route.kernel, _room(problem, m)
     K_probes = basis.features(kernel, T_probes)
     drawn = _draw(replace(problem, kernel=kernel), passes, basis)
     preconditioner = _Preconditioner(drawn, basis)
+    keeper = Keeper(problem.client, room, problem.memory - room)
 
-    def product(V: FloatArray, float32: bool) -> FloatArray:
+    def kept_in(keep: bool) -> str | None:
+        return keeper.name() if keep and route.keeps else None
+
+    def product(V: FloatArray, float32: bool, keep: bool) -> FloatArray:
         V = solve_triangular(L, V, transposed=True)
         sizes = column_sizes(V)
-        terms = passes.map(nystrom_product, kernel, basis.centers, V / sizes, float32)
+        terms = passes.map(nystrom_product, route, basis.centers, kept_in(keep), V / sizes, float32)
         return solve_triangular(L, sum(terms) * sizes, transposed=False)
 
-    sums = np.asarray(sum(passes.map(_responses, kernel, basis.centers)))
+    sums = np.asarray(sum(passes.map(_responses, route, basis.centers, kept_in(not route.single))))
     cross, (squares, weighted) = sums[:m], sums[m:]
     scales = probes.column_scales(squares / n)
     B = solve_triangular(L, cross / scales, transposed=False)
     float32_error = np.full(lams, np.inf)
-    if isinstance(kernel, CompiledKernel) and kernel.suits_float32(sample):
-        float32_error = _float32_error(drawn, n, basis, preconditioner, B, K_probes)
+    if route.single:
+        float32_error = _float32_error(route, drawn, n, basis, preconditioner, B, K_probes)
+    if not float32_error.max() < FLOAT32_LIMIT:
+        float32_error[:], route = np.inf, min((r for r in choices if not r.single), key=by_time)
     system = System(
         product,
         preconditioner,
@@ -171,6 +202,7 @@ def _drawn_rows(
 
 
 def _float32_error(
+    route: Route,
     drawn: Problem,
     n: int,
     basis: Basis,
@@ -184,7 +216,7 @@ def _float32_error(
     rough = preconditioner(np.tile(B.sum(axis=1)[:, None], len(lams)), lams)  # the fits, roughly
     V = solve_triangular(L, rough, transposed=True)
     sizes, noise = column_sizes(V), np.empty(V.shape)
-    single, double = (Normal(drawn.kernel, basis.centers, float32) for float32 in (True, False))
+    single, double = (Normal(route, basis.centers, each, store(None)) for each in (True, False))
     for lam in lams:
         arguments = X, np.ones(len(X)), V[:, [lam]] / sizes[lam], np.zeros((len(X), 1))
         noise[:, [lam]] = sizes[lam] * (single.terms(*arguments) - double.terms(*arguments))
@@ -195,27 +227,35 @@ def _float32_error(
 
 
 def nystrom_product(
-    shard: Problem, kernel: Kernel, centers: FloatArray, V: FloatArray | None, float32: bool
+    shard: Problem,
+    route: Route,
+    centers: FloatArray,
+    kept_in: str | None,
+    V: FloatArray | None,
+    float32: bool,
 ) -> FloatArray:
     """KᵀWKV for K = k(X, centers); or KᵀWy, if there is no V."""
-    normal = Normal(kernel, centers, float32)
+    normal = Normal(route, centers, float32, store(kept_in))
     vectors = np.zeros((len(centers), shard.sizes.k)) if V is None else V
 
     def add(chunks: Sequence[slice]) -> FloatArray:
         total = np.zeros(vectors.shape)
-        for X, y, root_w in map(shard.rows, chunks):
+        for rows in chunks:
+            X, y, root_w = shard.rows(rows)
             if len(X):
-                w = root_w**2
+                w, key = root_w**2, (shard.shard, rows.start)
                 Y = w[:, None] * y if V is None else np.zeros((len(X), V.shape[1]))
-                total += w.max() * normal.terms(X, w / w.max(), vectors, Y / w.max())
+                total += w.max() * normal.terms(X, w / w.max(), vectors, Y / w.max(), key)
         return total
 
     return np.asarray(sum(share(add, list(spans(shard.n, _CHUNK)))))
 
 
-def _responses(shard: Problem, kernel: Kernel, centers: FloatArray) -> FloatArray:
+def _responses(
+    shard: Problem, route: Route, centers: FloatArray, kept_in: str | None
+) -> FloatArray:
     """KᵀWy, and under it the rows Σ y² and Σ w y²."""
     squares = np.zeros((2, shard.sizes.k))
     for _, y, root_w in map(shard.rows, spans(shard.n, _CHUNK)):
         squares += np.vstack([np.ones(len(y)), root_w**2]) @ np.square(y)
-    return np.vstack([nystrom_product(shard, kernel, centers, None, False), squares])
+    return np.vstack([nystrom_product(shard, route, centers, kept_in, None, False), squares])

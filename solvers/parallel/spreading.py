@@ -1,5 +1,6 @@
 """Running the tasks of one solve on a Dask client, and again if a worker is lost."""
 
+import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -13,6 +14,7 @@ _ATTEMPTS = 8
 _AHEAD = 3  # tasks in flight for each thread, which bounds the blocks and results that are held
 _SMALL = 2**20  # bytes
 _WAIT_FOR_A_WORKER = 300  # seconds
+_USABLE, _AT_REST = 0.65, 3e8  # of a worker's limit; and the bytes that its libraries hold
 
 
 @dataclass(eq=False)
@@ -66,6 +68,16 @@ class Workers:
                     f"The client has had no workers for {_WAIT_FOR_A_WORKER} s. Start some."
                 ) from None
         return [address for address in sorted(threads) for _ in range(threads[address])]
+
+    def spare_bytes(self) -> dict[str, float]:
+        """What each worker can take on before Dask would spill its data, or pause it."""
+        workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+        return {
+            address: _USABLE * (worker["memory_limit"] or math.inf)
+            - worker["metrics"].get("managed_bytes", 0)
+            - _AT_REST
+            for address, worker in workers.items()
+        }
 
     def run(
         self, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]

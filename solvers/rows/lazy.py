@@ -81,6 +81,10 @@ class LazyRows:
         """`function(block, *shared)` for each block, in order."""
         return self._run(function, dict.fromkeys(range(len(self._edges) - 1), ()), shared)
 
+    def map_numbered(self, function: Callable[..., Result], *shared: Any) -> Iterator[Result]:
+        """`function(block, its number, *shared)` for each block, in order."""
+        return self._run(function, {i: (i,) for i in range(len(self._edges) - 1)}, shared)
+
     def take(self, indices: Indices) -> Block:
         """The rows at these rising indices. Only the blocks that hold them are read."""
         if (key := indices.tobytes()) not in self._taken:

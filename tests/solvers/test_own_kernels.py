@@ -79,7 +79,7 @@ def test_a_fit_equals_the_dense_formula(kernel, formula, d, method):
 
 def test_a_subclass_takes_none_of_the_gaussians_shortcuts():
     X = np.linspace(0, 1, 20)[:, None]
-    assert CauchyFromGaussian().float32_tiles(X) is None
+    assert CauchyFromGaussian().float32_tiles(X, X) is None
     with pytest.raises(ValueError, match="Gaussian kernel only"):
         solve(CauchyFromGaussian(), X, X, -5, method="mercer")
 

@@ -9,12 +9,14 @@ import pytest
 from sklearn.gaussian_process import kernels as peer
 from threadpoolctl import threadpool_limits
 
-import solvers.linalg.compiled_kernel as compiled_kernel
+import solvers.linalg.compiling as compiling
 import solvers.nystrom.fitting as fitting
 import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, Matern, solve
 from solvers.linalg.compiled_kernel import CompiledKernel, fastest
-from solvers.linalg.products import Normal, Symmetric, product
+from solvers.linalg.kept import Store
+from solvers.linalg.products import Normal, Symmetric, product, side
+from solvers.linalg.routes import Route
 
 RNG = np.random.default_rng(0)
 X = 1e6 + RNG.normal(size=(1101, 3))  # fills no whole number of tiles, nor of strips
@@ -29,7 +31,7 @@ def assert_close(found, expected, tol):
 
 @pytest.fixture
 def always_compiled(monkeypatch):
-    monkeypatch.setattr(compiled_kernel, "LOAD_SECONDS", 0)
+    monkeypatch.setattr(compiling, "LOAD_SECONDS", 0)
 
 
 @pytest.mark.parametrize(("nu", "scale"), [(0.5, 2.0), (3.5, [0.5, 4, 64]), (np.inf, 2.0)])
@@ -45,12 +47,13 @@ def test_entries_are_exact_to_rounding_at_any_distance(nu, scale):
 @pytest.mark.parametrize("k", [1, 2])
 @pytest.mark.parametrize(("float32", "tol"), [(False, 1e-14), (True, 2e-6)])
 def test_each_product_matches_the_dense_one(k, float32, tol):
-    symmetric, v = Symmetric(KERNEL, X, float32), V[:, :k]
-    halves = [symmetric.terms(1e-50 * v, symmetric.panels[start::2]) for start in (0, 1)]
+    route, v, panels = Route(KERNEL, None, True, True), V[:, :k], range(1101 // side(float32) + 1)
+    symmetric, store = Symmetric(route, X, float32), Store("", 3.2e6)  # room for about half
+    halves = [symmetric.terms(1e-50 * v, store, panels[start::2]) for start in (0, 1)]
     assert_close(1e50 * sum(halves), K @ v, tol)
-    side = K[:, :600]
-    found = Normal(KERNEL, X[:600], float32).terms(X, WEIGHTS, v[:600], v)
-    assert_close(found, side.T @ (WEIGHTS[:, None] * (side @ v[:600]) + v), tol)
+    part = K[:, :600]
+    found = Normal(route, X[:600], float32, Store("", 0)).terms(X, WEIGHTS, v[:600], v)
+    assert_close(found, part.T @ (WEIGHTS[:, None] * (part @ v[:600]) + v), tol)
     assert_close(product(KERNEL, X[:7], X, v), K[:7] @ v, 1e-14)
 
 
@@ -59,7 +62,7 @@ def test_a_compiled_solve_on_threads_is_right_and_pickles_the_plain_kernel(alway
     y, dense = np.sin(rows[:, 0]) + RNG.normal(size=2101), peer.Matern(2.0, nu=1.5)(rows)
     expected = dense @ np.linalg.solve(dense + 2101 * np.exp(-8) * np.eye(2101), y)
     with threadpool_limits(2):
-        fit = solve(KERNEL.kernel, rows, y, -8, method="blockwise", tol=1e-10, memory=1e7)
+        fit = solve(KERNEL.kernel, rows, y, -8, method="blockwise", tol=1e-10, memory=7e7)
         assert_close(fit.predict(rows), expected, 3e-10)
     assert b"Compiled" not in pickle.dumps(fit)
 
@@ -84,7 +87,7 @@ def test_only_a_large_task_on_a_built_in_kernel_is_compiled():
     ("kernel", "log_lam", "k"), [(Matern(1.5, 2.0), [-9], 1), (Gaussian(1.2), [-15, -7], 2)]
 )
 def test_iterative_nystrom_matches_a_dense_least_squares(monkeypatch, kernel, log_lam, k):
-    monkeypatch.setattr(compiled_kernel, "LOAD_SECONDS", 0 if k == 1 else np.inf)
+    monkeypatch.setattr(compiling, "LOAD_SECONDS", 0 if k == 1 else np.inf)
     monkeypatch.setattr(iterative, "seconds", lambda *_: 0)
     monkeypatch.setattr(fitting, "fit_path", None)  # so there is nothing to fall back on
     rng = np.random.default_rng(1)

@@ -2,14 +2,19 @@
 
 import gc
 import os
+import time
 from importlib import import_module
 
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, solve
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
+from solvers.blockwise.plan import Plan
+from solvers.linalg.kept import Keeper, store
+from solvers.linalg.routes import Route
 from solvers.linalg.pivoting import PivotedCholesky
 from solvers.parallel.spreading import Workers
 
@@ -117,3 +122,44 @@ def test_a_solve_survives_losing_a_worker(client, options, tmp_path):
     spread = predictions(on_workers(die_once), client=client, **options)
     assert (tmp_path / "died").exists()
     np.testing.assert_allclose(spread, predictions(Gaussian(), **options), atol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{"method": "blockwise"}, {"rank": 200}], ids=str)
+def test_the_workers_room_for_tiles_adds_up_and_is_given_back(options, tmp_path, monkeypatch):
+    def kernel(A, B):
+        with (tmp_path / str(os.getpid())).open("a") as log:
+            log.write(f"{len(A) * len(B)}\n")
+        return Gaussian(0.3)(A, B)
+
+    def held():
+        from solvers.linalg.kept import _stores
+
+        gc.collect()
+        return len(_stores)
+
+    entries = 1200 * (1200 + 256) / 2 if "method" in options else 1200 * 200
+    for owner, name in [(Plan, "room"), (iterative, "_room")]:
+        monkeypatch.setattr(owner, name, lambda *_: 0.65 * 8 * entries)
+    monkeypatch.setattr(Plan, "max_rank", 32)
+    monkeypatch.setattr(iterative, "seconds", lambda *_: 0)
+    monkeypatch.setattr(iterative, "_routes", lambda p: [Route(p.kernel, None, True, False)])
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
+        fit = solve(kernel, X, Y, -9, client=client, **options)
+        logs = [path for path in tmp_path.iterdir() if path.name != str(os.getpid())]
+        made = sum(int(line) for path in logs for line in path.read_text().split())
+        assert made < (1.2 if "method" in options else 3.5) * entries, made / entries
+        expected = solve(Gaussian(0.3), X, Y, -9, **options).predict(X)
+        np.testing.assert_allclose(fit.predict(X), expected, atol=1e-5)
+        deadline = time.monotonic() + 30
+        while any(client.run(held).values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+
+
+def test_tiles_leave_room_in_a_worker_that_is_smaller_than_memory():
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": 1e9}
+    with LocalCluster(n_workers=1, **local) as cluster, Client(cluster) as client:
+        keeper = Keeper(client, 4e9, 1e8)
+        [room] = client.run(lambda name: store(name)._room, keeper.name()).values()
+    assert 1e8 < room < 4e8

@@ -127,3 +127,28 @@ def shifted(seed):
     else:
         T = X[np.argmax(X[:, 0])] + reach * rng.random(T.shape)
     return replace(case, T=np.abs(T) if case.name == "brownian" else T)
+
+
+def wide(seed):
+    """The same in 20 to 1,000 dimensions, with rows near a plane or near each other as well."""
+    rng = np.random.default_rng([seed, 2])
+    laws, names = [*LAWS, "plane", "twins", "normal"], sorted({*KERNELS} - {"brownian"})
+    law, name, weighting = (str(rng.choice(among)) for among in (laws, names, WEIGHTS))
+    d = int(rng.choice([20, 40, 90, 200, 500, 1000]))
+    n = int(rng.uniform(0.5, 1) * np.sqrt((1.5e8 if seed % 10 == 9 else 3e7) / d))
+    X = inputs(law, rng, n + 60, d) if law in LAWS else rng.normal(size=(n + 60, d))
+    if law == "plane":
+        X = X[:, :2] @ rng.normal(size=(2, d)) + 10 ** rng.uniform(-5, -1) * X
+    elif law == "twins":
+        X = X[rng.integers(n // 2, size=n + 60)] + 10 ** rng.uniform(-7, -2) * X
+    X *= np.arange(1, d + 1) ** -rng.choice([0, 0.25, 0.5, 0.75])
+    y = np.sin(X[:n, 0]) + np.cos(2 * X[:n, 1]) + rng.choice([0, 0.3, 1]) * rng.normal(size=n)
+    weights = row_weights(weighting, rng, X[:n])
+    scale = np.full(d, np.median(cdist(X[:40], X[40:80])) * 10 ** rng.uniform(-0.6, 0.8))
+    if name == "exponential":
+        X = X / np.sqrt(max(1, np.square(X).mean(axis=1).max() / 4))
+    elif name != "polynomial" and rng.random() < 0.15:
+        X = X + 1e4
+    log_lam = rng.uniform(-19, -5) + np.log(weights.mean())
+    tol = float(rng.choice([1e-4, 1e-6, 1e-6, 1e-6, 1e-8]))
+    return Case(seed, law, name, weighting, scale, X[:n], y, weights, log_lam, tol, X[n:])

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from sklearn.metrics.pairwise import rbf_kernel
 
+import solvers.blockwise.plan as plan
 from solvers import AccuracyWarning, Gaussian, solve
 from solvers.auto import METHODS
 from solvers.kernels.base import as_kernel
@@ -17,7 +18,7 @@ from solvers.method import Unsuitable
 from solvers.solving import solve_quietly
 from solvers.spectral.bases import KernelBasis
 from solvers.spectral.filters import Iterated
-from tests.solvers.stress.problems import draw, shifted
+from tests.solvers.stress.problems import draw, shifted, wide
 from tests.solvers.stress.reference import EXTENDED, predictions
 
 pytestmark = pytest.mark.skipif(not EXTENDED, reason="long double is no wider than double here")
@@ -76,6 +77,10 @@ def test_no_method_is_silently_wrong_and_few_warnings_are_needless(where):
             )
             if not warned and times_tol > 10:
                 silent.append(f"{method} is off by {times_tol:.0f} × tol on {case}")
+    judge(outcomes, silent)
+
+
+def judge(outcomes, silent):
     outcomes["all"] = [outcome for some in outcomes.values() for outcome in some]
     for method, some in outcomes.items():
         warned, needless, unflagged = np.transpose(some)
@@ -86,6 +91,34 @@ def test_no_method_is_silently_wrong_and_few_warnings_are_needless(where):
     assert not silent
     assert needless.mean() < 0.05
     assert warned.mean() < 0.25  # or warning of everything that is hard would pass
+
+
+def test_kept_tiles_in_high_dimension_are_never_silently_wrong(monkeypatch):
+    silent, outcomes, routes = [], defaultdict(list), plan.routes
+    monkeypatch.setattr(plan, "LARGE", 0)  # so that small problems take the paths of large ones
+    for case in map(wide, range(PROBLEMS // 6)):
+        exact, n = case.exact(), len(case.X)
+        for name, float32, room in [
+            ("all kept, float32", True, 1e9),
+            ("half kept, float32", True, 1.1e6 + n * n),
+            ("all kept, float64", False, 1e9),
+        ]:
+
+            def only(*arguments, float32=float32):
+                found = [one for one in routes(*arguments) if one.keeps and not one.compiled]
+                return [found[-1 if float32 else 0]]
+
+            monkeypatch.setattr(plan, "routes", only)
+            monkeypatch.setattr(plan.Plan, "room", lambda *_, room=room: room)
+            monkeypatch.setattr(plan.Plan, "max_rank", n // 4)
+            options = {"weights": case.weights, "tol": case.tol, "method": "blockwise"}
+            fit = solve_quietly(case.kernel, case.X, case.y, case.log_lam, **options)
+            values, error = fit.predict_with_error(case.T)
+            warned, times_tol = not error <= case.tol, distance(values, exact) / case.tol
+            outcomes[name].append((warned, warned and times_tol < 0.1, 0 if warned else times_tol))
+            if not warned and times_tol > 3:
+                silent.append(f"{name} is off by {times_tol:.0f} × tol on {case}")
+    judge(outcomes, silent)
 
 
 @pytest.mark.filterwarnings("error")
