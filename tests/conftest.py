@@ -36,6 +36,12 @@ def one_blas_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_key(tmp_path_factory):
+    """The key for digests of environment variables stays out of the real home folder."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each collection of garbage walks every module that any test imports
 

@@ -1,7 +1,9 @@
 """A cube as a tidy table, as netCDF, or as a sorted copy."""
 
 import math
+import threading
 from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,12 +18,14 @@ from orchestrator.cube.dataset import as_dataset
 from orchestrator.cube.disk import replacing
 from orchestrator.cube.labels import fixed_labels
 from orchestrator.cube.layout import WARNING, Status
+from orchestrator.cube.lease import take_lease
 from orchestrator.cube.ragged import Ragged, entries
 from orchestrator.cube.records import Records
 from orchestrator.cube.root import strict_json
 from orchestrator.cube.storage import storage_at
-from orchestrator.cube.writer import Writer
-from orchestrator.errors import InputError
+from orchestrator.cube.store import Store
+from orchestrator.cube.writer import Writer, seal
+from orchestrator.errors import InputError, RunError
 from orchestrator.locations import Location, is_within, local_path, stand_in
 
 _VALUES_AT_ONCE = 2_000_000
@@ -44,6 +48,10 @@ def export(cube: Location, target: Location) -> list[str]:
     if file is None and not storage_at(target).is_vacant():
         raise InputError(f"{target} exists, and is never overwritten. Choose another name.")
     contents = read_contents(cube)
+    if not contents.store.is_sealed:
+        with suppress(InputError, RunError), ExitStack() as held:  # it may be busy or read-only
+            held.callback(take_lease(cube, threading.Event()).release)
+            seal(Store(cube))
     if file is None:
         _write_copy(contents, target)
     else:

@@ -39,7 +39,8 @@ def strict_json(value: Any, tagged: bool = False) -> str:
 
 def encode_root(attrs: dict[str, Any], described: dict[str, Any]) -> bytes:
     consolidated = {"kind": "inline", "must_understand": False, "metadata": described}
-    attrs = attrs | {"checksum": _checksum(attrs, described)}
+    if attrs["format_version"] >= 3:
+        attrs = attrs | {"checksum": _checksum(attrs, described)}
     root = {**GROUP, "attributes": attrs, "consolidated_metadata": consolidated}
     return strict_json(root, tagged=True).encode()
 

@@ -21,6 +21,7 @@ from orchestrator.cube.storage import storage_at
 from orchestrator.errors import InputError, counted
 from orchestrator.formulas import Formula
 from orchestrator.locations import Given, locate
+from orchestrator.programs.environment import sealed_runs
 from orchestrator.spec.grid import Cells, Grid, Linked, Mask
 
 _CELLS_AT_ONCE = 2**18
@@ -44,6 +45,8 @@ class Store:
         self.path = locate(path)
         self.storage = storage_at(self.path)
         self.attrs, described, damaged = read_root(self.storage)
+        runs, self.attrs["runs"] = self.attrs["runs"], sealed_runs(self.attrs["runs"])
+        self.is_sealed = runs == self.attrs["runs"]  # as it is stored
         self.version: int = self.attrs["format_version"]
         self._damaged = dict.fromkeys(damaged)
         self._held: Counter[str] = Counter()  # an array output's values, without its padding

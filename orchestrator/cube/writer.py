@@ -60,6 +60,15 @@ def create_cube(
         Writer(disk).lay_out(grid, status, attrs)
 
 
+def seal(store: Store) -> None:
+    """Remove the bare digests of environment variables from a cube of format 2, under its lease."""
+    if not store.is_sealed:
+        root = encode_root(store.attrs, {name: a.metadata for name, a in store.arrays.items()})
+        with writing(store.path):
+            for key in reversed(ROOTS):
+                store.storage.put(key, root)
+
+
 class Writer:
     """The one writer of a cube. Its owner must hold the cube's lease."""
 

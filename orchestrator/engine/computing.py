@@ -75,7 +75,9 @@ class Computation:
                 if cells.any() and not self.tally.aborted and not self.stop.is_set():
                     backlog = Backlog(calls, cells, memory, study.reports.over)
                     recorder = self.recorder
-                    ledger = Ledger(backlog, recorder.run, recorder.save, recorder.misfits)
+                    ledger = Ledger(
+                        backlog, recorder.run, recorder.save, recorder.misfits, recorder.note
+                    )
                     with closing(kind(pool, ledger, study.slug)) as dispatcher:
                         self._drive(dispatcher, display, stop_early)
         return self.tally

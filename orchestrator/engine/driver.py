@@ -14,7 +14,7 @@ from orchestrator.cube.lease import Lease, take_lease
 from orchestrator.cube.root import NotACube
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
-from orchestrator.cube.writer import create_cube
+from orchestrator.cube.writer import create_cube, seal
 from orchestrator.engine.cell_log import CellLog
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.clusters.existing import Existing
@@ -125,6 +125,7 @@ class Driver:
             if self._lease is None and stored_at(self.cube) is not None:
                 self._lease = take_lease(self.cube, self.stop, say)
                 self._lease_holder.callback(self._lease.release)
+                seal(Store(self.cube))
             plan = make_plan(study, Store(self.cube) if self._lease else None, options)
             placement = place(study, plan)
             placement.refuse_oversized(self.deployment.worker_memory)

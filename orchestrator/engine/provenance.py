@@ -36,19 +36,6 @@ def version_probe() -> Callable[[], dict[str, str | None]]:
     return versions
 
 
-def source_probe() -> Callable[[], dict[str, int]]:
-    """Like `version_probe`, for a checksum of each file. A build that cannot tell gives none."""
-
-    def source() -> dict[str, int]:
-        try:
-            from orchestrator.engine.worker.entry_points import source_in_use
-        except ImportError:
-            return {}
-        return source_in_use()
-
-    return source
-
-
 def run_record(number: int, study: Study, cluster: str, accepted: list[str]) -> dict[str, Any]:
     commit = _git(study.directory, "rev-parse", "HEAD")
     changes = commit and _git(study.directory, "status", "--porcelain", "--untracked-files=no")

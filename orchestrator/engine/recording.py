@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from orchestrator.cube.lease import Lease
 from orchestrator.cube.records import Records
 from orchestrator.cube.store import Store
 from orchestrator.cube.writer import Writer
+from orchestrator.engine.planning.inputs import Inputs
 from orchestrator.engine.planning.merging import as_stored
 from orchestrator.engine.planning.plan import Plan
 from orchestrator.engine.progress import say
@@ -18,6 +20,7 @@ from orchestrator.engine.provenance import run_record
 from orchestrator.errors import counted
 from orchestrator.locations import Location, stand_in
 from orchestrator.programs.arrays import ArrayOutput
+from orchestrator.programs.watching import Sighting
 from orchestrator.spec.study import Study
 
 
@@ -51,8 +54,11 @@ class Recorder:
     ) -> None:
         self.plan, self.lease, self.deferred = plan, lease, plan.replaces
         runs = [*plan.runs, *(plan.reuse.runs(len(plan.runs)) if plan.reuse else [])]
+        self._inputs = Inputs(study, plan.kept_runs, plan.accepts)
+        self._unstored_inputs = False
         if plan.pending.any() or plan.accepted:
-            runs.append(run_record(len(runs) + 1, study, cluster, plan.accepted))
+            record = run_record(len(runs) + 1, study, cluster, plan.accepted)
+            runs.append(record | {"seen": self._inputs.seen})
         self.run = len(runs)
         self._attrs = cube_attrs(as_stored(study, plan.grid), cube, runs)
         left_out = (plan.status == Status.OUTDATED.value) & ~plan.requested
@@ -76,11 +82,18 @@ class Recorder:
                 return
             self._lay_out()
             records, self._held, self.deferred = Records.joined(self._held), [], False
+        if self._unstored_inputs:
+            self._unstored_inputs = False
+            self._writer.annotate(self._attrs)
         self._writer.write(records)
         while self._writer.damaged:
             key, lost = self._writer.damaged.popitem()
             cost = f"Submit the study again to compute {counted(lost, 'cell')} again." * bool(lost)
             say(f"{key} was damaged or removed during the run. {cost or 'No result is lost.'}")
+
+    def note(self, sightings: Iterable[Sighting]) -> None:
+        """What a batch has read. Raises `RunError` if its cells cannot join the others."""
+        self._unstored_inputs |= self._inputs.add(sightings)
 
     def misfits(self, records: Records) -> dict[int, str]:
         """The errors of the cells whose arrays the cube cannot take."""

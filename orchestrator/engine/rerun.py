@@ -20,6 +20,7 @@ from orchestrator.formulas import GREEK
 from orchestrator.locations import Location, stand_in
 from orchestrator.programs.arrays import ArrayOutput, index_dimension
 from orchestrator.programs.interface import TOL
+from orchestrator.programs.randomness import keeping_state
 from orchestrator.spec.document import parse_document
 from orchestrator.spec.grid import Grid, describe
 from orchestrator.spec.reading import read_cell
@@ -82,7 +83,7 @@ def rerun(cube: Location, labels: Mapping[str, Any]) -> Replay:
     grid = store.grid
     cell = _locate(grid, labels)
     study = _study_of(store, grid.cell(cell))
-    with threadpool_limits(1):
+    with threadpool_limits(1), keeping_state():
         results = Evaluator(job_for(study)).call({}, 0, 1)
     outputs = {name: _as_returned(store, name, value) for name, value in results.items()}
     cells, status = np.array([cell]), Status(store.health.status.item(cell))

@@ -10,6 +10,7 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -18,6 +19,7 @@ from types import ModuleType
 from typing import Any
 
 from orchestrator.errors import OutputError
+from orchestrator.programs import randomness
 from orchestrator.programs.scratch import scratch
 
 OUR_ROOT = Path(__file__).resolve().parents[2]  # the folder that holds orchestrator/ and solvers/
@@ -26,7 +28,10 @@ STORED_VALUE = "_stored_value_"
 MAX_ERROR_LENGTH = 600
 _STUB = """\
 import pathlib, pickle, sys
-sys.meta_path.insert(0, pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes()))
+from orchestrator.programs.watching import Watcher
+importer = pickle.loads(pathlib.Path(__file__).with_suffix(".pickle").read_bytes())
+sys.meta_path.insert(0, importer)
+Watcher.current or Watcher(source.path for source in importer.sources.values())
 __path__ = []
 """
 
@@ -70,11 +75,15 @@ class FrozenFunction:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # what it reads
     imports_ours: bool = False
 
-    def load(self) -> Callable[..., Any]:
-        # Each version of the code gets its own package, so that none can stand in for another.
-        content = hashlib.sha256(repr(sorted(self.sources.items())).encode()).hexdigest()
-        package = PREFIX + content[:16]
-        if package not in sys.modules:
+    @cached_property
+    def package(self) -> str:
+        """Each version of the code gets its own package, so that none can stand in for another."""
+        return PREFIX + hashlib.sha256(repr(sorted(self.sources.items())).encode()).hexdigest()[:16]
+
+    def install(self) -> None:
+        """Make the package importable."""
+        package = self.package
+        if not any(getattr(finder, "package", None) == package for finder in sys.meta_path):
             importer = _Importer(package, self.sources, self.unfound)
             sys.meta_path.insert(0, importer)
             # A spawned pool inherits sys.path alone. It finds there a stub that adds the importer.
@@ -83,8 +92,20 @@ class FrozenFunction:
             (scratch() / f"{package}.py").write_text(_STUB)
         if str(scratch()) not in sys.path:
             sys.path.append(str(scratch()))
-        function: Callable[..., Any] = getattr(import_module(f"{package}.{self.module}"), self.name)
+
+    def load(self) -> Callable[..., Any]:
+        self.install()
+        module = import_module(f"{self.package}.{self.module}")
+        randomness.note_loaded(self.package)
+        function: Callable[..., Any] = getattr(module, self.name)
         return function
+
+
+def unload() -> None:
+    """Have frozen code imported afresh, since what it reads as it is imported may have changed."""
+    for name in [name for name in list(sys.modules) if name.startswith(PREFIX)]:
+        del sys.modules[name]
+    randomness.imported.clear()
 
 
 class _Importer(MetaPathFinder, Loader):
@@ -117,7 +138,8 @@ class _Importer(MetaPathFinder, Loader):
 
         if source.values:
             vars(module)[STORED_VALUE] = lambda k: Unpickler(io.BytesIO(source.values[k])).load()
-        exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
+        with randomness.importing(self.package, module):
+            exec(compile(source.text, source.path, "exec", dont_inherit=True), vars(module))
 
     def _import(
         self,

@@ -4,6 +4,7 @@ An upgrade is no edit: a release that changes a built-in's numbers raises its re
 """
 
 import ast
+import hashlib
 import subprocess
 import zlib
 from collections.abc import Iterable
@@ -32,7 +33,7 @@ def own_edits(root: Path = OUR_ROOT) -> dict[str, str]:
         edited = _edited_since_published(root)
     except (OSError, subprocess.SubprocessError):
         # With no history to compare with, only another version or folder marks an upgrade.
-        whole = {name: _syntax(_content(root / name)) for name in _files(NUMERICAL, root)}
+        whole = {name: syntax_digest(_content(root / name)) for name in _files(NUMERICAL, root)}
         return {f"{_WHAT} (version {VERSION} in {root})": _digest(whole)}
     return {_WHAT: _digest(edited) if edited else ""}
 
@@ -61,11 +62,15 @@ def _edited_since_published(root: Path) -> dict[str, str]:
     base = next(filter(None, bases), b"HEAD").decode().strip()
     names = git("diff", "--name-only", "--no-renames", "-z", base, "--", *NUMERICAL)
     names += git("ls-files", "--others", "--exclude-standard", "-z", "--", *NUMERICAL)
-    now = {n: _syntax(_content(root / n)) for n in names.decode().split("\0") if n.endswith(".py")}
+    now = {
+        n: syntax_digest(_content(root / n))
+        for n in names.decode().split("\0")
+        if n.endswith(".py")
+    }
     return {
         name: syntax
         for name, syntax in now.items()
-        if syntax != _syntax(git("show", f"{base}:{name}", check=False))
+        if syntax != syntax_digest(git("show", f"{base}:{name}", check=False))
     }
 
 
@@ -74,11 +79,11 @@ def _content(file: Path) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _syntax(source: bytes) -> str:
+def syntax_digest(source: bytes) -> str:
     try:
         return fingerprint.digest([ast.parse(source).body], "")
     except (SyntaxError, ValueError):
-        return "unreadable"
+        return hashlib.sha256(source).hexdigest()
 
 
 def _digest(files: dict[str, str]) -> str:

@@ -77,7 +77,7 @@ class Program:
 
         These are kept apart from `code`, so that a cube that never recorded one still extends.
         """
-        frozen = self._frozen
+        frozen = self.frozen
         context = {unit: dict(each.context) for unit, each in frozen.items()}
         context.setdefault(EXPERIMENT, {})
         context[EXPERIMENT] |= {f"the file {name}": each for name, each in self.opened.items()}
@@ -88,10 +88,14 @@ class Program:
     @property
     def environment(self) -> dict[str, str]:
         """The driver's values of the environment variables that the code reads."""
-        return {k: v for each in self._frozen.values() for k, v in each.environment.items()}
+        return {k: v for each in self.frozen.values() for k, v in each.environment.items()}
 
     @property
-    def _frozen(self) -> dict[str, FrozenFunction]:
+    def source_paths(self) -> set[str]:
+        return {source.path for each in self.frozen.values() for source in each.sources.values()}
+
+    @property
+    def frozen(self) -> dict[str, FrozenFunction]:
         units = {EXPERIMENT: self.experiment, **self.attachments}
         return {unit: each for unit, each in units.items() if isinstance(each, FrozenFunction)}
 

@@ -10,7 +10,7 @@ from typing import Any, get_origin
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import CONSTANTS
 from orchestrator.programs.freezing import freeze, is_reference
-from orchestrator.programs.importing import FrozenFunction
+from orchestrator.programs.importing import FrozenFunction, unload
 from orchestrator.programs.program import InputFile, Program
 from orchestrator.programs.registry import BUILT_INS
 from orchestrator.programs.signature import Parameter
@@ -22,6 +22,7 @@ MAX_FILE_BYTES = 500 * 10**6
 
 
 def read_program(reference: str, directory: Path, time_limit: float | None = None) -> Program:
+    unload()
     with entry("experiment"):
         return Program(_experiment(reference.strip(), directory, time_limit))
 

@@ -23,7 +23,6 @@ import xarray as xr
 
 import orchestrator
 from orchestrator.engine.driver import stored_at
-from orchestrator.engine.worker import entry_points
 from orchestrator.locations import locate
 from tests.cube.s3_server import use_settings
 from tests.cube.serial import submit_serially
@@ -131,12 +130,6 @@ def kill_a_worker_or_a_cell(client, chance):
     return "none"
 
 
-def end_abandoned_cells():
-    """A killed driver cannot end its cells' idle processes on a cluster that outlives it."""
-    for token, _ in entry_points.installed_sandboxes():
-        entry_points.uninstall(token)
-
-
 @pytest.fixture
 def client():
     from distributed import Client
@@ -189,8 +182,6 @@ def test_chaos(lab, client, request, place):
         finally:
             driver.kill()
         kills[("driver" if on_cluster else "serial driver") if driver.exitcode else "none"] += 1
-        if on_cluster:
-            client.run(end_abandoned_cells, on_error="ignore")
 
     while killed() < KILLS:
         sizes, seeds, version, results = [], 20, 0, {}

@@ -49,6 +49,8 @@ def test_a_constant_that_is_read_through_a_string_counts(lab, body, counts):
         ("variables[f'MY_{run}']", "MY_NOISE", True),
         ("os.path.expandvars('$MY_NOISE/x')", "MY_NOISE", True),
         ("os.environ['OTHER'], 'MY_NOISE'", "MY_NOISE", False),
+        ("os.environ['TEMP']", "TEMP", True),
+        ("os.environ['PGPASSWORD']", "PGPASSWORD", False),
         ("os.environ['SLURM_JOB_ID']", "SLURM_JOB_ID", False),
         ("os.environ['MY_API_KEY']", "MY_API_KEY", False),
     ],

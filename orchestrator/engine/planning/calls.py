@@ -56,4 +56,5 @@ def job_for(study: Study, token: str = "", blas_threads: int = 1) -> Job:
     fixed = {name: value for name, value in study.grid.fixed.items() if name in study.arguments}
     names = frozenset(study.grid.names)
     program = study.program
-    return Job(token, program, program.code, fixed, names, study.time_limit, blas_threads)
+    limit, over = study.time_limit, study.reports.over
+    return Job(token, program, program.code, fixed, names, limit, blas_threads, over)

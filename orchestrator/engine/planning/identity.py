@@ -1,12 +1,15 @@
 """Which stored cells were computed by code that has since changed."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from orchestrator.engine.planning.inputs import changed_inputs
 from orchestrator.errors import InputError
+from orchestrator.programs.environment import has_other_key, key_file
 from orchestrator.programs.program import EXPERIMENT
 from orchestrator.programs.registry import BUILT_INS
 from orchestrator.spec.grid import Grid, Mask
@@ -20,19 +23,55 @@ def same_experiment(study: Study, stored_spec: dict[str, Any]) -> bool:
 
 
 def outdated(
-    study: Study, grid: Grid, runs: list[dict[str, Any]], cell_run: NDArray[Any]
+    study: Study, grid: Grid, stored: list[dict[str, Any]], cell_run: NDArray[Any]
 ) -> dict[str, Mask]:
     """For each changed unit (the experiment, a plug-in or a file), the cells made before it."""
     masks = {}
     for unit, digest in study.program.code.items():
-        changes = context_changes(study, runs, unit)
+        runs, labels = _as_one_unit(stored, unit)
+        changes = _all_changes(study, runs, unit)
         same = [run for run in runs if run["code"].get(unit) == digest and not changes[run["id"]]]
         # --accept-code-change covers every cell that was stored at the time.
         last_accepted = max((run["id"] for run in same if unit in run["accepted"]), default=0)
         other = [run["id"] for run in runs if run not in same and run["id"] > last_accepted]
-        if other and (mask := np.isin(cell_run, other) & _cells_using(study, grid, unit)).any():
+        if other and (mask := np.isin(cell_run, other) & _cells_using(study, grid, labels)).any():
             masks[unit] = np.asarray(mask)
     return masks
+
+
+def _as_one_unit(
+    runs: Sequence[dict[str, Any]], unit: str
+) -> tuple[list[dict[str, Any]], set[str]]:
+    """The runs as if each call of a plug-in had this one's arguments, and the calls' labels."""
+    units = {each for run in runs for each in run["code"]}
+    labels = {unit} | {each for each in units if _function(each) == _function(unit)}
+
+    def merged(entries: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+        return {unit: {k: v for label in labels for k, v in entries.get(label, {}).items()}}
+
+    return [
+        run
+        | {key: merged(run.get(key, {})) for key in ("context", "seen")}
+        | {"code": {unit: next((d for u, d in run["code"].items() if u in labels), None)}}
+        | {"observed": "seen" in run}
+        | {"accepted": [unit] if labels & {*run["accepted"]} else []}
+        for run in runs
+    ], labels
+
+
+def _function(unit: str) -> str:
+    call = re.fullmatch(r"(.+?:\w+)\s*\(.*\)", unit.strip(), re.DOTALL)
+    return call[1] if call else unit
+
+
+def _all_changes(study: Study, runs: list[dict[str, Any]], unit: str) -> dict[int, list[str]]:
+    """A run from before inputs were observed is held to the first run that observed them."""
+    changes, seen = context_changes(study, runs, unit), list[str]()
+    for run in reversed(runs):
+        own = changed_inputs(study, run, unit)
+        changes[run["id"]] += own if run["observed"] else seen
+        seen = sorted({*seen, *own})
+    return changes
 
 
 def context_changes(study: Study, runs: list[dict[str, Any]], unit: str) -> dict[int, list[str]]:
@@ -47,10 +86,10 @@ def context_changes(study: Study, runs: list[dict[str, Any]], unit: str) -> dict
     return changes
 
 
-def _cells_using(study: Study, grid: Grid, unit: str) -> Any:
-    uses: Any = unit == EXPERIMENT
+def _cells_using(study: Study, grid: Grid, units: set[str]) -> Any:
+    uses: Any = EXPERIMENT in units
     for name in study.program.attaching:
-        uses = uses | _cells_naming(grid, name, [unit])
+        uses = uses | _cells_naming(grid, name, units)
     return uses
 
 
@@ -77,7 +116,8 @@ def runnable(study: Study, grid: Grid) -> Any:
 def unit_name(study: Study, unit: str, runs: Sequence[dict[str, Any]]) -> str:
     """A unit's name for a message, with the cause if only its context has changed."""
     name = study.experiment if unit == EXPERIMENT else unit
-    changes = context_changes(study, list(runs), unit)
+    runs, _ = _as_one_unit(runs, unit)
+    changes = _all_changes(study, runs, unit)
     same_code = [run for run in runs if run["code"].get(unit) == study.program.code[unit]]
     causes = sorted({what for run in same_code for what in changes[run["id"]]})
     return f"{name} (through {' and '.join(causes)})" if causes else name
@@ -109,4 +149,17 @@ def code_change_error(
             else ""
         )
         + ", keep them with --accept-code-change, or start another cube with --out NEW.zarr."
+        + _about_keys(runs)
+    )
+
+
+def _about_keys(runs: Sequence[dict[str, Any]]) -> str:
+    units = [
+        each for run in runs for key in ("context", "seen") for each in run.get(key, {}).values()
+    ]
+    if not any(has_other_key(digest) for each in units for digest in each.values()):
+        return ""
+    return (
+        " Variables that another account recorded cannot be compared here, and count as changed, "
+        f"unless both accounts have the same {key_file()}."
     )

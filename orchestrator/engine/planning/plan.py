@@ -40,6 +40,8 @@ class Plan:
     extends: bool = False  # false for a new cube, or in place of one without a single result
     replaces: bool = False  # whether it outdates cells that are done
     notes: list[str] = field(default_factory=list)
+    kept_runs: list[dict[str, Any]] = field(default_factory=list)  # see `Inputs`
+    accepts: bool = False
 
     @property
     def pending(self) -> Mask:
@@ -148,4 +150,11 @@ def _extension(study: Study, store: Store, options: Resubmit) -> Plan | None:
         extends=True,
         replaces=bool(np.any(redone & (before == Status.DONE.value))),
         notes=notes,
+        kept_runs=_kept_runs(store.runs, cell_run[done]),
+        accepts=options.accept_code_change,
     )
+
+
+def _kept_runs(runs: list[dict[str, Any]], cell_run: NDArray[Any]) -> list[dict[str, Any]]:
+    kept = np.flatnonzero(np.bincount(cell_run))
+    return [run for run in runs if run["id"] in kept or (run["accepted"] and any(kept < run["id"]))]

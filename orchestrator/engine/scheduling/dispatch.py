@@ -24,6 +24,7 @@ from orchestrator.engine.scheduling.time_left import TimeLeft, Timing
 from orchestrator.engine.scheduling.transport import Transport
 from orchestrator.engine.worker.messages import Batch, Crashed, Finished, Job, Outcome, Usage
 from orchestrator.engine.worker.sandbox import Sandbox
+from orchestrator.engine.worker.spreading import Lent, lend_to_scheduler
 from orchestrator.errors import RunError
 
 BATCH_SECONDS = 0.25
@@ -210,6 +211,11 @@ class SpreadDispatcher(Dispatcher):
         self._driver = Worker("the driver", threads=1, memory=math.inf)
         self._sandbox = Sandbox(_with_scheduler(pool.job, pool.client))
         self._thread = ThreadPoolExecutor(1)
+        self._lends = bool(pool.job.program.frozen and self._sandbox.job.scheduler)
+        if self._lends:
+            pool.client.register_plugin(lent := Lent(pool.job.program), name=pool.job.token)
+            with suppress(ImportError):  # without this package, it passes on only lambdas
+                pool.client.run_on_scheduler(lend_to_scheduler, lent)
 
     @property
     def demand(self) -> int:
@@ -229,6 +235,10 @@ class SpreadDispatcher(Dispatcher):
         self._sandbox.close()
         self.pool.log(self._sandbox.printed.take())
         self._thread.shutdown(wait=False)
+        if self._lends:
+            with suppress(Exception):  # the cluster may have gone
+                self.pool.client.unregister_worker_plugin(self.pool.job.token)
+                self.pool.client.run_on_scheduler(lend_to_scheduler, None)
 
     def _workers(self) -> list[Worker]:
         return [self._driver] if self.pool.ready or self._in_flight else []

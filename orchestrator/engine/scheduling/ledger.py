@@ -13,6 +13,7 @@ from orchestrator.cube.summary import cause_of
 from orchestrator.engine.scheduling.backlog import Backlog, Task
 from orchestrator.engine.worker.messages import START_TRIES, Crashed, Finished
 from orchestrator.errors import RunError
+from orchestrator.programs.watching import Sighting
 from orchestrator.spec.grid import Cells
 
 SAVE_SECONDS = 1.0
@@ -32,8 +33,10 @@ class Ledger:
         run: int,
         save: Callable[[Records], None],
         misfits: Callable[[Records], dict[int, str]] = lambda _: {},
+        note: Callable[[list[Sighting]], None] = lambda _: None,
     ) -> None:
         self.backlog, self.run, self._save, self._misfits = backlog, run, save, misfits
+        self._note = note
         self.done = self.failed = 0
         self.last_result: float | None = None
         self.first_error = ""
@@ -51,6 +54,7 @@ class Ledger:
         return not self.done and not self._probe_cells and len(self._causes) == 1
 
     def finished(self, task: Task, outcome: Finished) -> None:
+        self._note(outcome.seen)
         cells = task.cells[: task.edges[outcome.calls]]
         outputs, errors = outcome.outputs, outcome.errors
         # Until a cell succeeds, the run may yet stop early and leave the cube as it was.

@@ -13,7 +13,7 @@ import psutil
 from distributed import Client
 
 from orchestrator.engine.progress import say
-from orchestrator.engine.provenance import PACKAGE, source_probe, version_probe
+from orchestrator.engine.provenance import PACKAGE, version_probe
 from orchestrator.engine.worker import entry_points, usage
 from orchestrator.engine.worker.messages import Job, Usage
 from orchestrator.errors import RunError
@@ -54,6 +54,19 @@ def _other_python(versions: dict[str, Any]) -> str | None:
     return None if theirs == "{}.{}".format(*sys.version_info) else theirs
 
 
+def source_probe() -> Callable[[], dict[str, int]]:
+    """Like `version_probe`, for a checksum of each file. A build that cannot tell gives none."""
+
+    def source() -> dict[str, int]:
+        try:
+            from orchestrator.engine.worker.entry_points import source_in_use
+        except ImportError:
+            return {}
+        return source_in_use()
+
+    return source
+
+
 class WorkerPool:
     """Follows the scheduler's list of workers. Those in `ready` have the job and are alive."""
 
@@ -68,6 +81,7 @@ class WorkerPool:
         self._initial: set[Worker] = set()
         self._listing: Future[dict[str, Any]] | None = None
         self._asked, self._answered = 0.0, time.monotonic()
+        self._updated = self._answered
         self._driver_versions = version_probe()()
         self._driver_source = own_source()
         self._said: set[str] = set()
@@ -84,7 +98,11 @@ class WorkerPool:
         return sum(worker.cpu for worker in self.ready.values() if worker.local) / 100
 
     def update(self) -> None:
-        now = time.monotonic()
+        before, self._updated = self._updated, time.monotonic()
+        if (now := self._updated) - before > SILENT_SECONDS / 6:  # the driver was not listening
+            self._answered = now
+            for worker in self._known.values():
+                worker.last_heard = now
         if self._listing is not None and self._listing.done():
             listing, self._listing = self._listing, None
             if not listing.cancelled() and listing.exception() is None:
@@ -177,6 +195,9 @@ class WorkerPool:
                 )
                 await self._run([worker.address], *call)
                 await self._run([worker.address], usage.report_usage)
+                await self._run(
+                    [worker.address], usage.follow_driver, self.job.token, self.client.id
+                )
             return dict(versions)
 
     def _apply_listing(self, listed: dict[str, Any], now: float) -> None:

@@ -11,7 +11,9 @@ import struct
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -30,6 +32,8 @@ from orchestrator.engine.worker.messages import (
 from orchestrator.engine.worker.printing import LabelledLines
 from orchestrator.programs.importing import describe_error
 from orchestrator.programs.scratch import scratch
+from orchestrator.programs.signature import CLIENT
+from orchestrator.programs.watching import Watcher, take_seen
 
 IDLE, IMPORTING = -1, -2
 POSITION = struct.Struct("qd")
@@ -83,7 +87,7 @@ def main(channel: int, lifeline: int, shared: int) -> None:
         while True:
             position.batch = batch
             outcome: Outcome = (
-                evaluator.run(batch, position.set)
+                _watched(evaluator, batch, position.set)
                 if isinstance(evaluator, Evaluator)
                 else evaluator
             )
@@ -98,6 +102,16 @@ def main(channel: int, lifeline: int, shared: int) -> None:
                 break
             batch = connection.recv()
     _leave()
+
+
+def _watched(evaluator: Evaluator, batch: Batch, on_start: Callable[[int], None]) -> Finished:
+    if Watcher.current:
+        Watcher.current.began = time.time()
+    outcome, client = evaluator.run(batch, on_start), evaluator.shared.get(CLIENT)
+    seen = take_seen()
+    if client is not None and Watcher.current:
+        seen += [s for each in client.run(take_seen, on_error="ignore").values() for s in each]
+    return replace(outcome, seen=seen)
 
 
 def _survive_sigterm() -> list[int]:
@@ -131,6 +145,8 @@ def _survive_sigterm() -> list[int]:
 def _load(job: Job) -> Evaluator | Unloadable:
     try:
         os.environ.update(job.program.environment)
+        if job.program.frozen:
+            Watcher(job.program.source_paths).watch_variables(job.program.environment)
         if job.program.code != job.code:
             return Unloadable("it has another revision of the experiment")
         for attachment in job.program.attachments.values():

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.programs.program import Program
+from orchestrator.programs.watching import Sighting
 
 START_TRIES = 20
 """How many crashes in a row, outside any call, end a run."""
@@ -23,6 +24,7 @@ class Job:
     parameters: frozenset[str]
     time_limit: float | None = None
     blas_threads: int = 1
+    replicates: str | None = None
     scheduler: tuple[str, Any] | None = None  # address and security, for cells that are spread
 
 
@@ -46,6 +48,7 @@ class Finished:
     outputs: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
     warnings: dict[int, str] = field(default_factory=dict)
+    seen: list[Sighting] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from orchestrator.programs.scratch import SCRATCH_VARIABLE
 from orchestrator.programs.stalling import import_limit, stalled
 
 _WATCH_SECONDS, _LONGEST_WATCH = 0.05, 0.5
+_SUSPENDED_SECONDS = 2.0  # a longer gap between two looks at a child is not the cell's time
 _FASTEST_GROWTH = 1e10  # bytes a second
 _THREAD_VARIABLES = (
     "BLIS_NUM_THREADS",
@@ -115,6 +116,7 @@ class Sandbox:
 
     def _over_limit(self, child: "_Child") -> Crashed | None:
         """The crash to report, if the child has passed its limit of time or memory."""
+        child.note_gap()
         call, seconds = child.position()
         limit = self.job.time_limit
         if call is not None and limit is not None and seconds > limit:
@@ -144,6 +146,7 @@ class _Child:
         self.batch: Batch | None = None
         self._scratch, self._killed = tempfile.mkdtemp(prefix="orchestrator-"), False
         self._unsent: Job | None = job
+        self._looked_at, self._gaps = time.monotonic(), list[tuple[float, float]]()
         self.connection, far_end = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
         threads = dict.fromkeys(_THREAD_VARIABLES, str(job.blas_threads))
@@ -177,8 +180,13 @@ class _Child:
         if self._unsent is not None:
             self.connection.send(self._unsent)
             self._unsent = None
-        self.batch = batch
+        self.batch, self._looked_at, self._gaps = batch, time.monotonic(), []
         self.connection.send(batch)
+
+    def note_gap(self) -> None:
+        before, self._looked_at = self._looked_at, time.monotonic()
+        if self._looked_at - before > _SUSPENDED_SECONDS:
+            self._gaps.append((before, self._looked_at))
 
     def position(self) -> tuple[int | None, float]:
         """The running call, and for how long it has run."""
@@ -194,8 +202,9 @@ class _Child:
         while (first := POSITION.unpack(self._position)) != POSITION.unpack(self._position):
             pass  # read while it was being written
         state, began = first
+        paused = sum(max(0, end - max(start, began)) for start, end in self._gaps)
         # Packing clears the bytes first, so a start time of 0 is a write in progress.
-        return (state, time.monotonic() - began) if began else (IDLE, 0.0)
+        return (state, time.monotonic() - began - paused) if began else (IDLE, 0.0)
 
     def memory(self) -> int:
         """The bytes that the process holds, with any that its cells have started."""
