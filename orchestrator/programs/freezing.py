@@ -3,16 +3,18 @@
 import ast
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import decode_source, find_spec
 from pathlib import Path
+from typing import Any
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.programs import fingerprint
 from orchestrator.programs.environment import read_environment
-from orchestrator.programs.importing import OUR_ROOT, FrozenFunction, Source, is_library
+from orchestrator.programs.importing import OUR_ROOT, FrozenFunction, Source, is_library, unload
+from orchestrator.programs.live_state import Comparison
 from orchestrator.programs.notebook import NOTEBOOK, notebook_module
 from orchestrator.programs.stalling import limiting_imports
 
@@ -28,11 +30,15 @@ def freeze(reference: str, directory: Path, time_limit: float | None = None) -> 
     """Freeze a function and check that it loads. Paths are relative to `directory`."""
     where, _, function = reference.rpartition(":")
     if where == NOTEBOOK:
-        module, collector = "_notebook_", _Collector([Path.cwd(), directory])
-        source = notebook_module(function)
-        collector.add_source(module, source, ast.parse(source.text).body)
-        collector.imported.add(module)  # all of it counts: its pickles name its definitions too
-    elif where.endswith(".py"):
+
+        def build(source: Source) -> FrozenFunction:
+            module, collector = "_notebook_", _Collector([Path.cwd(), directory])
+            collector.add_source(module, source, ast.parse(source.text).body)
+            collector.imported.add(module)  # all of it counts: its pickles name its definitions too
+            return _frozen(collector, module, function, time_limit)
+
+        return notebook_module(function, build)
+    if where.endswith(".py"):
         path = (directory / Path(where.replace("\\", "/")).expanduser()).resolve()
         if not path.is_file():
             raise InputError(f"names {path}, which is not a file. Paths are relative to the spec.")
@@ -48,6 +54,52 @@ def freeze(reference: str, directory: Path, time_limit: float | None = None) -> 
     else:
         module, collector = where, _Collector([directory, Path.cwd()])
         collector.add_importable(module)
+    return _frozen(collector, module, function, time_limit)
+
+
+def require_as_in_its_file(reference: str, variables: Mapping[str, Any]) -> None:
+    """Refuse a function whose modules this process has changed, since cells import them afresh.
+
+    A cache that starts empty is no change, and nor is a value that differs at each import.
+    """
+
+    def imported_afresh() -> tuple[FrozenFunction, list[tuple[Any, Any]]]:
+        unload()
+        frozen = freeze(reference, Path.cwd())
+        entry = variables, vars(sys.modules[f"{frozen.package}.{frozen.module}"])
+        return frozen, [entry, *((vars(a), vars(b)) for a, b in frozen.live_modules())]
+
+    try:
+        frozen, pairs = imported_afresh()
+    except InputError:
+        return  # it is reported with its place in the study
+    used = {frozen.name} | {
+        getattr(node, "id", getattr(node, "attr", ""))
+        for name, source in frozen.sources.items()
+        for body in [ast.parse(source.text).body]
+        for statement in (
+            body if name != frozen.module else fingerprint.reachable(body, frozen.name, ())
+        )
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef)
+        for node in ast.walk(statement)
+    }
+    comparison = Comparison(frozen.sources, exact=False)
+    for index, (live, built) in enumerate(pairs):
+        keys = [key for key in used & built.keys() if not _is_empty(built[key])]
+        for key in comparison.differing(
+            {k: live.get(k) for k in keys}, {k: built[k] for k in keys}
+        ):
+            again = imported_afresh()[1][index][1]
+            if not comparison.differing({key: built[key]}, {key: again.get(key)}):
+                raise InputError(
+                    f"{key} in {built['__file__']} is not what that file gives it, and the cells "
+                    "would run the file. Make it a parameter, or set it there and reload the file."
+                )
+
+
+def _frozen(
+    collector: "_Collector", module: str, function: str, time_limit: float | None
+) -> FrozenFunction:
     digest = fingerprint.digest(collector.code(module, function), function)
     frozen = FrozenFunction(module, function, collector.sources, sorted(collector.unfound), digest)
     with limiting_imports(time_limit):
@@ -58,6 +110,10 @@ def freeze(reference: str, directory: Path, time_limit: float | None = None) -> 
     context["a definition that it reaches through a string"] = fingerprint.digest(code, function)
     ours = any(name.partition(".")[0] in _OURS for name in _imports(statements, ""))
     return replace(frozen, context=context, environment=environment, imports_ours=ours)
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, dict | list | set) and not value)
 
 
 class _Collector:

@@ -100,6 +100,15 @@ class FrozenFunction:
         function: Callable[..., Any] = getattr(module, self.name)
         return function
 
+    def live_modules(self) -> list[tuple[ModuleType, ModuleType]]:
+        """Each local module that this process has itself imported, with its frozen copy."""
+        return [
+            (sys.modules[name], import_module(f"{self.package}.{name}"))
+            for name, source in self.sources.items()
+            if (file := getattr(sys.modules.get(name), "__file__", None))
+            and Path(file).resolve() == Path(source.path).resolve()
+        ]
+
 
 def unload() -> None:
     """Have frozen code imported afresh, since what it reads as it is imported may have changed."""

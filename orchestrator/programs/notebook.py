@@ -2,24 +2,27 @@
 
 Functions and classes become their source, libraries become imports, and any other variable becomes
 a pickle. Defaults, closures and attributes are taken as they are now, and not evaluated again.
+Where a class or a local module then differs from the notebook's, it is amended or refused.
 """
 
 import ast
 import copy
 import hashlib
+import inspect
 import io
 import pickle
 import re
 import sys
 from collections.abc import Callable, Iterator
-from enum import Enum
+from enum import Enum, EnumType
 from importlib.machinery import PathFinder
 from pkgutil import resolve_name
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 from orchestrator.errors import InputError
-from orchestrator.programs.importing import STORED_VALUE, Source
+from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, Source
+from orchestrator.programs.live_state import Comparison, is_stale
 from orchestrator.programs.notebook_source import (
     class_definition,
     deferred,
@@ -46,7 +49,7 @@ def notebook_reference(function: Any) -> str:
     )
 
 
-def notebook_module(name: str) -> Source:
+def notebook_module(name: str, build: Callable[[Source], FrozenFunction]) -> FrozenFunction:
     variables = vars(sys.modules["__main__"])
     if name not in variables:
         raise InputError(
@@ -55,9 +58,13 @@ def notebook_module(name: str) -> Source:
         )
     writer = _Writer(variables)
     writer.wanted.append(name)
-    for wanted in writer.wanted:  # writing one variable may queue more
-        writer.variable(wanted)
-    return Source(NOTEBOOK, "\n".join(writer.lines) + "\n", False, writer.values)
+    amended: set[tuple[str, str]] = set()
+    while True:
+        for wanted in writer.wanted:  # writing one variable may queue more
+            writer.variable(wanted)
+        frozen = build(Source(NOTEBOOK, "\n".join(writer.lines) + "\n", False, dict(writer.values)))
+        if not writer.amend(frozen, amended):
+            return frozen
 
 
 class _Writer:
@@ -78,6 +85,44 @@ class _Writer:
             if (expression := self.expression(self.variables[name], name)) != name:
                 self.lines.append(f"{name} = {expression}")
 
+    def amend(self, frozen: FrozenFunction, amended: set[tuple[str, str]]) -> bool:
+        """Set what the source does not give as the notebook has it. False if nothing needs that."""
+        comparison, count = Comparison(frozen.sources, exact=True), len(amended)
+        built = vars(sys.modules[f"{frozen.package}.{frozen.module}"])
+        pairs: list[tuple[Any, Any]] = [
+            (live, built[name]) for name, live in self._names.values() if _is_own_class(live)
+        ]
+        for module, copied in frozen.live_modules():
+            classes = [v for v in vars(module).values() if isinstance(v, type)]
+            names = [c.__name__ for c in classes if c.__module__ == module.__name__]
+            pairs += [(vars(module)[n], vars(copied)[n]) for n in names if n in vars(copied)]
+            pairs.append((module, copied))
+        for live, again in pairs:
+            if isinstance(live, ModuleType) and len(amended) > count:
+                break  # it is compared once its classes are right
+            for key in comparison.differing(vars(live), vars(again)):
+                hint, value = f"{live.__name__}.{key}", vars(live).get(key)
+                if is_stale(file := getattr(inspect.getmodule(live), "__file__", "")):
+                    raise _refusal(hint, f"is not what {file} now says, until it is reloaded")
+                if isinstance(live, ModuleType) and isinstance(value, ModuleType):
+                    continue  # a submodule that only the notebook has imported
+                if (live.__name__, key) in amended and not _is_code(value):
+                    continue  # it is a copy, although its pickle differs
+                is_built_in = isinstance(live, EnumType) or key == "__pydantic_fields__"
+                if (live.__name__, key) in amended or is_built_in:
+                    raise _refusal(hint, "is not what its source gives when it is run again")
+                amended.add((live.__name__, key))
+                target = f"{self.expression(live, hint)}.{key}"
+                if key not in vars(live):
+                    self.lines.append(f"del {target}")
+                elif comparison.same_code(value, vars(again).get(key)):
+                    for part in ("__defaults__", "__kwdefaults__"):
+                        given = self.expression(getattr(value, part), hint)
+                        self.lines.append(f"{target}.{part} = {given}")
+                else:
+                    self.lines.append(f"{target} = {self.expression(value, hint)}")
+        return len(amended) > count
+
     def expression(self, value: Any, hint: str) -> str:
         """Text for a value, once the lines that it needs are written. `hint` is for errors."""
         if value is None or type(value) in (bool, int, str):
@@ -95,7 +140,7 @@ class _Writer:
             self.lines.append(f"import {value.__name__} as {name}")
         elif isinstance(value, FunctionType) and value.__globals__ is self.variables:
             self._function(value, name)
-        elif isinstance(value, type) and value.__module__ == "__main__":
+        elif _is_own_class(value):
             self._class(value, name)
         elif _is_importable(value):
             top, dot, rest = value.__qualname__.partition(".")
@@ -143,6 +188,8 @@ class _Writer:
             raise _refusal(cls.__name__, "is a class that was defined again after it was used")
         if (node := class_definition(cls)) is None:
             raise _refusal(name, "is a class whose source cannot be found")
+        if any(_is_own_class(b) and self.variables.get(b.__name__) is not b for b in cls.__bases__):
+            raise _refusal(name, "has a base class that was defined again since")
         self._as_typed(node)
         self._unfinished.discard(name)
         for key, value in vars(cls).items() if not issubclass(cls, Enum) else ():
@@ -241,6 +288,14 @@ def _refusal(name: str, problem: str) -> InputError:
         f"uses {name} from the notebook, which {problem}. Make it inside the function, "
         "or restart the notebook and run its cells in order, or move the code to a file."
     )
+
+
+def _is_own_class(value: Any) -> TypeGuard[type]:
+    return isinstance(value, type) and value.__module__ == "__main__"
+
+
+def _is_code(value: Any) -> bool:
+    return isinstance(value, type | FunctionType) or hasattr(value, "__wrapped__")
 
 
 def _is_importable(value: Any) -> bool:

@@ -30,7 +30,8 @@ FILE, LISTING = "the file", "the list of files"
 ABSENT, MADE = "absent", "made"
 MAX_HASHED_BYTES = 256 * 10**6  # every process would read all of a larger file
 
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/lib", "/run", "/System", "/Library")
+_SYSTEM = [f"/{name}" for name in ("proc", "sys", "dev", "run", "etc", "usr", "bin", "sbin", "lib")]
+_SYSTEM += ["/lib64", "/nix", "/System", "/Library"]
 _HOME = Path(os.path.expanduser("~"))  # noqa: PTH111  (which never raises)
 _NO_INPUT = re.compile(r"/(__pycache__|[^/]+\.(dist|egg)-info)(/|$)")
 _GO_BETWEENS = {"os", "collections.abc", "posixpath", __name__}
@@ -124,8 +125,11 @@ class Watcher:
 
         os.environ.__class__ = Watched
 
-    def take(self) -> list[Sighting]:
-        """What the latest batch has made, and every input so far, since an outcome may be lost."""
+    def take(self, errors: str) -> list[Sighting]:
+        """What the latest batch has made, and every input so far, since an outcome may be lost.
+
+        A missing file that is named in the batch's `errors` has given no numbers.
+        """
         self._busy.now = True
         with self._journal.open("rb") as file:
             file.seek(self._taken)
@@ -135,6 +139,7 @@ class Watcher:
         new = [
             self._looked_at(s.package, s.kind, s.name, s.path) if not s.digest else s for s in new
         ]
+        new = [s for s in new if s.digest != ABSENT or f"{Path(s.path).name}'" not in errors]
         made = {s.path for s in new if s.digest == MADE}
         new += [
             s._replace(digest=MADE, fresh=True)
@@ -239,8 +244,8 @@ class Watcher:
         return False
 
 
-def take_seen() -> list[Sighting]:
-    return Watcher.current.take() if Watcher.current else []
+def take_seen(errors: str = "") -> list[Sighting]:
+    return Watcher.current.take(errors) if Watcher.current else []
 
 
 def _package() -> str:

@@ -16,7 +16,7 @@ from orchestrator.formulas import Formula
 from orchestrator.programs.interface import DefaultWithout
 from orchestrator.programs.signature import CLIENT, Parameter, Signature, kind_of, name_problem
 from orchestrator.spec.document import entry
-from orchestrator.spec.grid import Grid, Linked, Mask
+from orchestrator.spec.grid import Grid, Linked, Mask, describe
 from orchestrator.spec.values import (
     Range,
     axis_labels,
@@ -73,6 +73,38 @@ def expand(
                 parameter = replace(parameter, default=other.value)
             grid.fixed.update(_default(parameter))
     return grid
+
+
+def with_cases(
+    entries: Mapping[str, Any], zips: list[list[str]], signature: Signature
+) -> tuple[dict[str, Any], list[list[str]]]:
+    """A zipped group whose first list repeats a value is led by an axis that names each case."""
+    entries, zips = dict(entries), list(zips)
+    for index, group in enumerate(zips):
+        first = entries.get(group[0]) if group else None
+        if not isinstance(first, list) or len({*map(repr, first)}) == len(first):
+            continue
+        columns = {}
+        for name in filter(entries.__contains__, group):
+            with entry("grid", name):
+                values = read_entry(entries[name], parameter := _parameter(signature, name))
+                is_list = isinstance(values, list | Range)
+                columns[name] = axis_labels(values, parameter).tolist() if is_list else []
+        if any(len(columns.get(name, ())) != len(first) for name in group):
+            continue  # `expand` says what is wrong
+        cases = [
+            describe(dict(zip(group, row, strict=True)))
+            for row in zip(*columns.values(), strict=True)
+        ]
+        with entry("zip", index):
+            refuse_duplicates(np.array(cases))
+        axis = "case" if "case" not in {*entries, *signature.parameters} else f"case_{group[0]}"
+        order = [
+            each for name in entries for each in ([axis, name] if name == group[0] else [name])
+        ]
+        entries = {name: entries.get(name, cases) for name in order}
+        zips[index] = [axis, *group]
+    return entries, zips
 
 
 def _parameter(signature: Signature, name: str) -> Parameter:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
+import orchestrator
 from orchestrator import InputError
 from orchestrator.engine.planning.identity import context_changes
 from orchestrator.programs import program
 from orchestrator.programs.freezing import freeze
 from orchestrator.programs.own_edits import own_edits
-from orchestrator.reporting.page.overview import _mixed_code_warnings
 from orchestrator.spec.reading import read_study
 
 
@@ -76,7 +76,7 @@ def test_workers_use_the_drivers_variable_and_a_change_is_refused(lab, monkeypat
         lab.submit({"i": [0, 1]})
     ds = lab.submit(accept_code_change=True)
     assert ds["y"].values.tolist() == [7654321, 1]
-    assert "mix 2 versions" in _mixed_code_warnings([r | {"cells": 1} for r in ds.attrs["runs"]])[0]
+    assert "mix 2 versions" in orchestrator.report(ds, spec={"over": None}).text()
     assert lab.submit()["y"].count() == 2
 
 

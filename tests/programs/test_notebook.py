@@ -150,3 +150,39 @@ def test_a_wrapper_from_the_notebook_is_not_taken_for_the_files_function(noteboo
     cell("more = functools.wraps(triple)(lambda x: triple(x) + 1)")
     assert plain(cell("triple")).endswith("helper.py:triple")
     assert freeze(plain(cell("more")), Path.cwd()).load()(2) == 7
+
+
+@pytest.mark.parametrize(
+    ("cells", "y"),
+    [
+        (["class A:\n k = functools.partial(abs, 1)", "A.k = functools.partial(abs, 2)"], "A.k()"),
+        (["class A:\n def f(self): return 1", "A.f = lambda self: 2"], "A().f()"),
+        (["class A:\n def f(self, h=1): return h", "A.f.__defaults__ = (2,)"], "A().f()"),
+        (["h = 2\nclass A:\n def __init__(self, *, w=h): self.w = w", "h = 1"], "A().w"),
+        (["h = 2\n@dataclasses.dataclass\nclass A:\n w: float = h", "h = 1"], "A().w"),
+        (["class A:\n w = 1", "del A.w"], "getattr(A, 'w', 2)"),
+        (["import helper\nhelper.K = 2"], "helper.K"),
+        (["import helper\nhelper.SETTINGS['k'] = 2"], "helper.setting()"),
+        (["import helper\nhelper.setting = lambda: 2"], "helper.setting()"),
+        (["import helper\nhelper.Model.k = 2"], "helper.Model().k"),
+    ],
+)
+def test_a_class_or_a_module_runs_as_the_notebook_has_it(lab, notebook, cells, y):
+    helper = "K, SETTINGS = 1, {'k': 1}\ndef setting(): return SETTINGS['k']\nclass Model: k = 1"
+    lab.write("helper.py", helper)
+    cell = notebook(["import dataclasses, functools", *cells, f"def run(): return {y}"])
+    assert freeze("<notebook>:run", Path.cwd()).load()() == cell("run()") == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "y"),
+    [
+        (["import enum\nh = 2\nclass A(enum.Enum):\n W = h", "h = 1"], "A.W.value"),
+        (["class B:\n w = 2\nclass A(B): ...", "class B:\n w = 1"], "A.w"),
+        (["from helper import triple\nopen('helper.py', 'w').write('def triple(x): 0')"], "triple"),
+    ],
+)
+def test_what_its_source_no_longer_gives_is_refused(notebook, cells, y):
+    notebook([*cells, f"def run(): return {y}"])
+    with pytest.raises(InputError, match="restart the notebook"):
+        identity()

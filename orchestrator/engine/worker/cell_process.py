@@ -108,7 +108,7 @@ def _watched(evaluator: Evaluator, batch: Batch, on_start: Callable[[int], None]
     if Watcher.current:
         Watcher.current.began = time.time()
     outcome, client = evaluator.run(batch, on_start), evaluator.shared.get(CLIENT)
-    seen = take_seen()
+    seen = take_seen(" ".join({*outcome.errors.values()}))
     if client is not None and Watcher.current:
         seen += [s for each in client.run(take_seen, on_error="ignore").values() for s in each]
     return replace(outcome, seen=seen)
