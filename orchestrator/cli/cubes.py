@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from orchestrator.cli.arguments import PATH, located
-from orchestrator.errors import InputError, OutputError, counted
+from orchestrator.errors import InputError, counted
 from orchestrator.locations import Location, is_within, local_path
 
 _cube = click.argument("cube", callback=located)
@@ -98,46 +98,26 @@ def report(
 
 @click.command()
 @_cube
-@click.argument("cell", nargs=-1)
-@click.option("--pdb", "debug", is_flag=True, help="Enter the debugger if the cell raises.")
-def replay(cube: Location, cell: tuple[str, ...], debug: bool) -> None:
-    """Run one CELL, such as n=200 seed=3, here and compare it with the cube.
-
-    Exits with 1 if it fails or differs.
-    """
-    import faulthandler
-    import pdb
-    import traceback
-
-    from orchestrator.api import replay
-    from orchestrator.engine.worker.evaluation import experiment_traceback
-    from orchestrator.spec.sources import split_assignments
-
-    faulthandler.enable(2)  # shows the line of a segfault
-    try:
-        result = replay(cube, **split_assignments(cell))
-    except OutputError as error:
-        click.echo(f"The cell fails: {error}", err=True)
-        sys.exit(1)
-    except (Exception, SystemExit) as error:
-        if (frames := experiment_traceback(error)) is None:
-            raise
-        traceback.print_exception(type(error), error, frames)
-        if debug:
-            pdb.post_mortem(frames)
-        sys.exit(1)
-    click.echo(result)
-    sys.exit(1 if result.differing else 0)
-
-
-@click.command()
-@_cube
 @click.argument("file", callback=located)
-def export(cube: Location, file: Location) -> None:
-    """Write a cube as a tidy FILE.csv or FILE.parquet, as FILE.nc, or as a sorted FILE.zarr."""
+@click.option(
+    "--anonymous", is_flag=True, help="Leave hosts, users, paths and commits out of a .zip."
+)
+def export(cube: Location, file: Location, anonymous: bool) -> None:
+    """Write a cube as a tidy FILE.csv or FILE.parquet, as FILE.nc, or as a sorted FILE.zarr.
+
+    FILE.zip is a bundle for referees: the study, its code and data, the cube and the report.
+    """
     from orchestrator.cube import exporting
 
-    for caveat in exporting.export(cube, file):
+    if str(file).lower().endswith(".zip"):
+        from orchestrator.bundle.writing import write_bundle
+
+        caveats = write_bundle(cube, local_path(file), anonymous)
+    elif anonymous:
+        raise InputError("--anonymous is for a bundle. Export to FILE.zip.")
+    else:
+        caveats = exporting.export(cube, file)
+    for caveat in caveats:
         click.echo(caveat, err=True)
     click.echo(file)
 

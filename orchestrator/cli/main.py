@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from orchestrator.cli import cubes, starting, submission
+from orchestrator.cli import cubes, replaying, starting, submission
 from orchestrator.errors import InputError, RunError
 from orchestrator.version import VERSION
 
@@ -37,7 +37,7 @@ for command in (
     submission.submit,
     cubes.status,
     cubes.report,
-    cubes.replay,
+    replaying.replay,
     cubes.export,
     cubes.cancel,
     starting.experiments,
@@ -52,6 +52,8 @@ def run() -> None:
     """The process's entry point."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # batch systems often have an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.argv[1:2] == ["replay"]:
+        replaying.supervise()
     # By default, collecting garbage among the libraries' objects takes about a second of each run.
     gc.set_threshold(100_000)
     try:

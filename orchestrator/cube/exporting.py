@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +22,7 @@ from orchestrator.cube.lease import take_lease
 from orchestrator.cube.ragged import Ragged, entries
 from orchestrator.cube.records import Records
 from orchestrator.cube.root import strict_json
+from orchestrator.cube.sources import copy_sources
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
 from orchestrator.cube.writer import Writer, seal
@@ -40,7 +41,7 @@ def export(cube: Location, target: Location) -> list[str]:
     if kind not in (*_FILE_WRITERS, ".zarr"):
         raise InputError(
             f"{target} must end in .csv or .parquet (a table), .nc (netCDF), "
-            "or .zarr (a sorted copy)."
+            ".zarr (a sorted copy) or .zip (a bundle)."
         )
     if kind == ".nc" and find_spec("netCDF4") is None:
         raise InputError(f"Writing {target} needs netCDF4. Run: pip install netCDF4")
@@ -53,7 +54,7 @@ def export(cube: Location, target: Location) -> list[str]:
             held.callback(take_lease(cube, threading.Event()).release)
             seal(Store(cube))
     if file is None:
-        _write_copy(contents, target)
+        write_copy(contents, target, contents.store.attrs)
     else:
         with replacing(file) as partial:
             try:
@@ -183,7 +184,7 @@ def _write_netcdf(contents: Contents, target: Path) -> None:
                         variable[region] = values
 
 
-def _write_copy(contents: Contents, target: Location) -> None:
+def write_copy(contents: Contents, target: Location, attrs: Mapping[str, Any]) -> None:
     """The copy is a cube like any other, and can be resubmitted to."""
     cells = contents.columns["cell_run"].cells
     values = {"status": contents.status.flat[cells]}
@@ -195,7 +196,8 @@ def _write_copy(contents: Contents, target: Location) -> None:
     with creating(target) as disk:
         writer = Writer(disk)
         writer.shapes.labels |= contents.dimensions
-        writer.lay_out(contents.grid, status, contents.store.attrs)
+        copy_sources(contents.store.storage, disk, [attrs, *attrs["runs"]])
+        writer.lay_out(contents.grid, status, attrs)
         writer.write(Records(cells, values))
 
 

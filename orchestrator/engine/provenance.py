@@ -1,5 +1,6 @@
 """The record of a run: its host, versions, commit and code."""
 
+import os
 import socket
 import subprocess
 from collections.abc import Callable
@@ -44,6 +45,7 @@ def run_record(number: int, study: Study, cluster: str, accepted: list[str]) -> 
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": socket.gethostname(),
         "cluster": cluster,
+        "working_directory": os.path.relpath(Path.cwd(), study.directory),
         "versions": version_probe()(),
         "git_commit": commit,
         "git_dirty": bool(changes),

@@ -10,6 +10,7 @@ import numpy as np
 from orchestrator.cube.layout import Status, is_output
 from orchestrator.cube.lease import Lease
 from orchestrator.cube.records import Records
+from orchestrator.cube.sources import copy_sources
 from orchestrator.cube.store import Store
 from orchestrator.cube.writer import Writer
 from orchestrator.engine.planning.inputs import Inputs
@@ -17,10 +18,12 @@ from orchestrator.engine.planning.merging import as_stored
 from orchestrator.engine.planning.plan import Plan
 from orchestrator.engine.progress import say
 from orchestrator.engine.provenance import run_record
+from orchestrator.engine.sources import keep_opened, keep_sources
 from orchestrator.errors import counted
 from orchestrator.locations import Location, stand_in
 from orchestrator.programs.arrays import ArrayOutput
 from orchestrator.programs.watching import Sighting
+from orchestrator.spec.programs import MAX_FILE_BYTES
 from orchestrator.spec.study import Study
 
 
@@ -59,7 +62,7 @@ class Recorder:
         if plan.pending.any() or plan.accepted:
             record = run_record(len(runs) + 1, study, cluster, plan.accepted)
             runs.append(record | {"seen": self._inputs.seen})
-        self.run = len(runs)
+        self.run, self._study, self._room = len(runs), study, MAX_FILE_BYTES
         self._attrs = cube_attrs(as_stored(study, plan.grid), cube, runs)
         left_out = (plan.status == Status.OUTDATED.value) & ~plan.requested
         self._attrs["outdated_left_out"] = int(np.count_nonzero(left_out))
@@ -84,6 +87,8 @@ class Recorder:
             records, self._held, self.deferred = Records.joined(self._held), [], False
         if self._unstored_inputs:
             self._unstored_inputs = False
+            opened = self._attrs["runs"][-1].setdefault("opened", {})
+            self._room = keep_opened(self._writer.storage, self._inputs.files, opened, self._room)
             self._writer.annotate(self._attrs)
         self._writer.write(records)
         while self._writer.damaged:
@@ -112,7 +117,12 @@ class Recorder:
             say("Correct the study and submit it again, now or later: finished cells are kept.")
 
     def _lay_out(self) -> None:
-        plan = self.plan
+        plan, storage, runs = self.plan, self._writer.storage, self._attrs["runs"]
+        self._attrs["sources"] = keep_sources(storage, self._study)
+        if plan.pending.any():
+            runs[-1]["sources"] = self._attrs["sources"]
+        if plan.reuse is not None:
+            copy_sources(plan.reuse.source.storage, storage, plan.reuse.runs(0))
         self._writer.lay_out(plan.grid, plan.status, self._attrs, plan.cleared)
         if plan.reuse is not None:
             self._writer.write(plan.reuse.records(len(plan.runs)))

@@ -1,8 +1,13 @@
 """Running one stored cell again, in this process."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+import faulthandler
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +30,8 @@ from orchestrator.spec.document import parse_document
 from orchestrator.spec.grid import Grid, describe
 from orchestrator.spec.reading import read_cell
 from orchestrator.spec.study import Study
+
+_GRACE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -77,22 +84,31 @@ class Replay:
         return "\n".join([*lines, f"It {'matches' if self.matches else 'differs from'} the cube."])
 
 
-def rerun(cube: Location, labels: Mapping[str, Any]) -> Replay:
-    """Whatever the experiment raises is passed on, for a debugger to catch."""
-    store = Store(cube)
+def rerun(cube: Location, labels: Mapping[str, Any], may_exit: bool = False) -> Replay:
+    """Whatever the experiment raises is passed on, for a debugger to catch.
+
+    If it `may_exit`, compiled code that outlasts the time limit ends the process.
+    """
+    store = Store(cube.absolute())
     grid = store.grid
     cell = _locate(grid, labels)
-    study = _study_of(store, grid.cell(cell))
-    with threadpool_limits(1), keeping_state():
-        results = Evaluator(job_for(study)).call({}, 0, 1)
-    outputs = {name: _as_returned(store, name, value) for name, value in results.items()}
     cells, status = np.array([cell]), Status(store.health.status.item(cell))
+    ran = status not in (Status.PENDING, Status.SKIPPED)
+    run = store.take(["cell_run"], cells)["cell_run"].reshape(()) if ran else np.array(0)
+    record = store.runs[int(run) - 1] if store.runs else {}
+    with _study_of(store, grid.cell(cell), record.get("working_directory")) as study:
+        evaluator, limit = Evaluator(job_for(study)), store.attrs["spec"].get("time_limit")
+        try:
+            with threadpool_limits(1), keeping_state(), _limited(limit, may_exit):
+                results = evaluator.call({}, 0, 1)
+        except SystemExit as exit:  # which would end the caller too, without a word
+            error = RuntimeError(f"the cell called sys.exit({exit.code!r})")
+            raise error.with_traceback(exit.__traceback__) from None
+    outputs = {name: _as_returned(store, name, value) for name, value in results.items()}
     stored = {
         name: _labelled(row, {dim: store.dimensions[dim] for dim in store.trailing(name)})
         for name, [row] in store.take(store.outputs if has_result(status) else [], cells).items()
     }
-    ran = status not in (Status.PENDING, Status.SKIPPED)
-    run = store.take(["cell_run"], cells)["cell_run"].reshape(()) if ran else np.array(0)
     changed = identity.outdated(study, study.grid, store.runs, run)
     outdated = (
         status == Status.OUTDATED and "The stored result is outdated: --redo is replacing it."
@@ -157,16 +173,47 @@ def _agree(now: Any, stored: Any, tolerance: float) -> bool:
     return np.allclose(now.transpose(*stored.dims), stored, tolerance, noise, True)
 
 
-def _study_of(store: Store, values: dict[str, Any]) -> Study:
-    """The cell as a study of its own, with the code as it is on disk now."""
-    folders = [stand_in(store.path).resolve() / folder for folder in store.attrs["spec_directory"]]
-    errors = []
-    for folder in folders:
-        try:
-            return read_cell(store.attrs["spec"]["experiment"], values, folder, only_taken=True)
-        except InputError as error:
-            errors.append(error)
+@contextmanager
+def _study_of(store: Store, values: dict[str, Any], ran_in: str | None) -> Iterator[Study]:
+    """The cell as a study of its own, with the code as it is now, in the folder that it ran in."""
+    cube, errors = stand_in(store.path).resolve(), []
+    for folder in (cube / name for name in store.attrs["spec_directory"]):
+        working = folder / (ran_in or Path.cwd())
+        with chdir(working if working.is_dir() else Path.cwd()):
+            try:
+                study = read_cell(
+                    store.attrs["spec"]["experiment"], values, folder, only_taken=True
+                )
+            except InputError as error:
+                errors.append(error)
+                continue
+            yield study
+            return
     raise errors[0]
+
+
+@contextmanager
+def _limited(seconds: float | None, may_exit: bool) -> Iterator[None]:
+    """Raise within the cell at its time limit, so that the traceback shows where it was."""
+    if seconds is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def interrupt(*_: Any) -> None:
+        if "bdb" not in getattr(sys.gettrace(), "__module__", ""):  # not while it is debugged
+            raise TimeoutError(f"timed out: passed the time limit of {seconds:g} s")
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)
+    if may_exit:
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True, file=2)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+        if may_exit:
+            faulthandler.cancel_dump_traceback_later()
 
 
 def _locate(grid: Grid, given: Mapping[str, Any]) -> int:

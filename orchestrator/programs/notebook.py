@@ -10,7 +10,9 @@ import copy
 import hashlib
 import inspect
 import io
+import os
 import pickle
+import pickletools
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeGuard
 
 from orchestrator.errors import InputError
+from orchestrator.programs.credentials import NAME, SHORTEST
 from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, Source
 from orchestrator.programs.live_state import Comparison, is_stale
 from orchestrator.programs.notebook_source import (
@@ -35,6 +38,14 @@ from orchestrator.programs.notebook_source import (
 NOTEBOOK = "<notebook>"
 """Stands where a reference has its file, as in `<notebook>:run`."""
 MAX_VALUE_BYTES = 500 * 10**6
+_LOADER = f"""\
+def {STORED_VALUE}(key):
+    import pathlib, pickle
+    with open(pathlib.Path(__file__).with_suffix("") / f"{{key}}.pickle", "rb") as file:
+        unpickler = type("Unpickler", (pickle.Unpickler,), {{"persistent_load": globals().get}})
+        return unpickler(file).load()
+
+"""
 
 
 def notebook_reference(function: Any) -> str:
@@ -65,6 +76,25 @@ def notebook_module(name: str, build: Callable[[Source], FrozenFunction]) -> Fro
         frozen = build(Source(NOTEBOOK, "\n".join(writer.lines) + "\n", False, dict(writer.values)))
         if not writer.amend(frozen, amended):
             return frozen
+
+
+def notebook_files(source: Source, name: str, environment: set[str]) -> dict[str, bytes | None]:
+    """The module as files that run by themselves, with None for a value that is private.
+
+    A variable that holds the value of an environment variable reads it, and adds to `environment`.
+    """
+    text, folder = source.text, name.removesuffix(".py")
+    for variable, value in os.environ.items():
+        if len(value) >= SHORTEST and repr(value) in text:
+            text = text.replace(repr(value), f"__import__('os').environ[{variable!r}]")
+            environment.add(variable)
+    files: dict[str, bytes | None] = {name: (_LOADER * bool(source.values) + text).encode()}
+    held = {value for value in os.environ.values() if len(value) >= SHORTEST}
+    for key, pickled in source.values.items():
+        texts = [item for _, item, _ in pickletools.genops(pickled) if isinstance(item, str)]
+        private = any(item in held or re.fullmatch(NAME, item) for item in texts)
+        files[f"{folder}/{key}.pickle"] = None if private else pickled
+    return files
 
 
 class _Writer:

@@ -1,5 +1,6 @@
 """YAML as people type it, read into plain values that remember their lines."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,6 +47,7 @@ class Document:
     source: str
     data: Any = None
     places: dict[EntryPath, str] = field(default_factory=dict)
+    text: str | None = None  # of a file
 
     def place(self, path: EntryPath) -> str:
         found = (path[:end] for end in range(len(path), -1, -1) if path[:end] in self.places)
@@ -106,7 +108,9 @@ def read_document(path: Path) -> Document:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
-    return parse_document(content, str(path))
+    document = parse_document(content, str(path))
+    document.text = content.decode(json.detect_encoding(content), errors="replace")
+    return document
 
 
 def parse_document(content: bytes | str, source: str, *, lines: bool = True) -> Document:

@@ -21,7 +21,14 @@ from orchestrator.spec.grid import Grid
 from orchestrator.spec.programs import read_attachments, read_by_parts, read_opened, read_program
 from orchestrator.spec.report_values import is_misspelt
 from orchestrator.spec.reports import ReportSpec
-from orchestrator.spec.sources import Overrides, Spec, parse_overrides, plain, spec_document
+from orchestrator.spec.sources import (
+    Overrides,
+    Spec,
+    Written,
+    parse_overrides,
+    plain,
+    spec_document,
+)
 from orchestrator.spec.study import Study
 
 
@@ -68,7 +75,7 @@ def read_study(spec: Spec, overrides: Overrides = (), directory: Path | None = N
             signature = program.signature
         keys = _normalised(keys, document, overrides, signature)
         keys.name = keys.name or (path.stem if path else keys.experiment.rpartition(":")[2])
-        study = _study(keys, reports, program, directory)
+        study = _study(keys, reports, program, directory, Written.of(path, document, overrides))
         _check_cells(study)
         return study
 
@@ -130,7 +137,9 @@ def _normalised(
     return keys.model_copy(update={"grid": grid, "derive": derive, "zip": zips})
 
 
-def _study(keys: StudyKeys, reports: ReportSpec, program: Program, directory: Path) -> Study:
+def _study(
+    keys: StudyKeys, reports: ReportSpec, program: Program, directory: Path, written: Written
+) -> Study:
     signature = program.signature
     derive = {}
     for name, text in keys.derive.items():
@@ -140,8 +149,8 @@ def _study(keys: StudyKeys, reports: ReportSpec, program: Program, directory: Pa
             derive[name] = Formula(text)
     derive = in_order(derive)
     # First by their words alone: a misspelt name is the cause of what `expand` would refuse.
-    written = repr([keys.grid.get(name) for name in program.parts]).replace("α", "alpha")
-    _check_names(keys, derive, reports, signature, re.findall(r"\w+", written))
+    words = repr([keys.grid.get(name) for name in program.parts]).replace("α", "alpha")
+    _check_names(keys, derive, reports, signature, re.findall(r"\w+", words))
     grid = with_derived(expand(keys.grid, keys.zip, signature, derive), derive)
     program = replace(program, reads=read_by_parts(grid, program))
     _check_names(keys, derive, reports, signature, program.reads)
@@ -173,6 +182,7 @@ def _study(keys: StudyKeys, reports: ReportSpec, program: Program, directory: Pa
         spread=spread,
         time_limit=keys.time_limit,
         reports=reports,
+        written=written,
     )
 
 

@@ -1,8 +1,12 @@
 """The forms in which a spec arrives: a file, Python's values, and `--set`."""
 
 import inspect
+import json
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +21,48 @@ Overrides = Mapping[str, Any] | Sequence[str]
 
 class FileName(str):
     """Text that was given as an `os.PathLike`."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """A study as it was submitted, in YAML. `path` is None for a dict."""
+
+    path: Path | None
+    text: str
+    overrides: dict[str, str]
+
+    @classmethod
+    def of(cls, path: Path | None, document: Document, overrides: Overrides) -> "Written":
+        if isinstance(overrides, Mapping):
+            texts = {name: _flow(value) for name, value in plain(overrides).items()}
+        else:
+            texts = split_assignments(overrides)
+        return cls(path and path.absolute(), document.text or _block(document.data), texts)
+
+    @property
+    def command(self) -> str:
+        settings = [word for item in self.overrides.items() for word in ("--set", "=".join(item))]
+        return (
+            shlex.join(["orchestrator", "submit", str(self.path), *settings]) if self.path else ""
+        )
+
+
+def _flow(value: Any) -> str:
+    """JSON is YAML, but for its infinities."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return re.sub(r'("(?:\\.|[^"\\])*")|Infinity', lambda found: found[1] or ".inf", text)
+
+
+def _block(spec: dict[str, Any]) -> str:
+    lines = []
+    for key, value in spec.items():
+        if value and isinstance(value, dict):
+            lines += [f"{key}:", *(f"  {_flow(k)}: {_flow(v)}" for k, v in value.items())]
+        elif value and isinstance(value, list):
+            lines += [f"{key}:", *(f"  - {_flow(item)}" for item in value)]
+        else:
+            lines.append(f"{key}: {_flow(value)}")
+    return "".join(f"{line}\n" for line in lines)
 
 
 def spec_document(spec: Spec) -> Document:

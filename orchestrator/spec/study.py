@@ -19,6 +19,7 @@ from orchestrator.spec.expansion import MAX_CELLS, typed_derived, with_derived
 from orchestrator.spec.grid import Grid, Mask
 from orchestrator.spec.reports import ReportSpec
 from orchestrator.spec.rounds import Rounds
+from orchestrator.spec.sources import Written
 
 LONG_AXIS = 1000
 
@@ -37,14 +38,13 @@ class Study:
     spread: Formula | None
     time_limit: float | None
     reports: ReportSpec
-    command: str = ""  # which submits it again, given --out; none for a dict
+    written: Written
     rounds: Rounds | None = None
     reach: Any = None
 
     @property
     def slug(self) -> str:
-        """The name, fit for a file or a Dask key."""
-        return re.sub(r"[^\w.-]+", "_", self.name).strip("._-")[:100] or "study"
+        return slug(self.name)
 
     @property
     def arguments(self) -> list[str]:
@@ -83,8 +83,10 @@ class Study:
 
     @property
     def attrs(self) -> dict[str, Any]:
-        """What a cube stores of it, beside the spec."""
-        return {"command": self.command} | ({"rounds": asdict(self.rounds)} if self.rounds else {})
+        """What a cube stores of it, beside the spec. Its `command` lacks only --out."""
+        return {"command": self.written.command} | (
+            {"rounds": asdict(self.rounds)} if self.rounds else {}
+        )
 
     def check(self, hook: Callable[..., None], among: Mask) -> None:
         """Call the experiment's `check` on each set of arguments that it can tell apart."""
@@ -136,6 +138,11 @@ class Study:
             "time_limit": self.time_limit,
             **self.reports.model_dump(mode="json", exclude_defaults=True, by_alias=True),
         }
+
+
+def slug(name: str) -> str:
+    """A study's name, fit for a file or a Dask key."""
+    return re.sub(r"[^\w.-]+", "_", name).strip("._-")[:100] or "study"
 
 
 def _listed(labels: NDArray[Any]) -> Any:

@@ -14,8 +14,8 @@ from solvers import Gaussian, solve
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
 from solvers.blockwise.plan import Plan
 from solvers.linalg.kept import Keeper, store
-from solvers.linalg.routes import Route
 from solvers.linalg.pivoting import PivotedCholesky
+from solvers.linalg.routes import Route
 from solvers.parallel.spreading import Workers
 
 pytestmark = pytest.mark.slow

@@ -1,0 +1,1 @@
+"""A zip file for referees: a study, its code and data, its cube and its report."""

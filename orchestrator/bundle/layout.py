@@ -1,0 +1,60 @@
+"""Where a study's files go in a bundle, and what the paths that name them become."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath as Path
+
+from orchestrator.cube.sources import Sources
+
+OWN_FILES = {"README.md", "requirements.txt"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Files keep their places relative to the study. Any from elsewhere go under outside/."""
+
+    sources: Sources
+    names: Collection[str]
+    references: Mapping[str, str]
+
+    @cached_property
+    def folder(self) -> Path:
+        """The study's: the bundle itself, unless a cell reads above it or a name is taken."""
+        ups = max((Path(name).parts.count("..") for name in self.names), default=0)
+        return Path(*["study"] * max(ups, bool(OWN_FILES & {*self.names})))
+
+    def place(self, name: str) -> str:
+        return os.path.normpath(self.folder / self._from_study(name))
+
+    @cached_property
+    def renames(self) -> dict[str, str]:
+        study, _, home = self.sources.folders
+        paths = [*self.names, *map(str, self._outside)]
+        new = {study: "."} | {path: self._from_study(path) for path in paths if path[0] == "/"}
+        new |= {f"~{k.removeprefix(home)}": v for k, v in new.items() if k.startswith(f"{home}/")}
+        for text, name in self.references.items():
+            if os.path.normpath(text) != self._from_study(name):
+                new[text] = self._from_study(name)
+        return {old: path for old, path in new.items() if old != "/"}
+
+    def _from_study(self, name: str) -> str:
+        for number, folder in enumerate(self._outside, 1):
+            if Path(name).is_relative_to(folder):
+                return str(f"outside/{number}" / Path(name).relative_to(folder))
+        return name
+
+    @cached_property
+    def _outside(self) -> list[Path]:
+        """A folder is kept whole from the top, so that what is in it finds its neighbours."""
+        folders = {*(Path(name).parent for name in self.names), *map(Path, self.sources.roots)}
+        folders = {folder for folder in folders if folder.is_absolute()}
+        return sorted(folder for folder in folders if not folders.intersection(folder.parents))
+
+
+def renamed(text: str, renames: Mapping[str, str]) -> str:
+    """Only whole paths are replaced, and folders at the start of a path."""
+    paths = "|".join(map(re.escape, sorted(renames, key=len, reverse=True))) or "(?!)"
+    return re.sub(rf"(?<![\w./~-])(?:{paths})(?![\w-]|\.\w)", lambda m: renames[m[0]], text)

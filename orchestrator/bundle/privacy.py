@@ -1,0 +1,125 @@
+"""What a bundle's text must not give away: credentials, and if it is anonymous, its author."""
+
+import os
+import pwd
+import re
+import subprocess
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from orchestrator.bundle.layout import renamed
+from orchestrator.programs.credentials import SHORTEST, blanked
+
+ANONYMOUS = "anonymous"
+_NOBODY = {"", "root", "user", "admin", "ubuntu", "runner", "jovyan", "localhost"}
+_PATH = r"(?<![\w.)}/!~-])~?(?:/[\w.@+-]+){2,}(?<!\.)"
+_PRIVATE_ROOTS = ("home", "Users", "root", "scratch", "tmp", "mnt", "net", "nfs", "gpfs", "lustre")
+_ADDRESS = r"[\w.+-]+@[a-z][\w-]*(?:\.[a-z][\w-]*)+(?=[\s\"'>),;]|\.?$)|(?<=://)\d+(?:\.\d+){3}"
+_REMARKS = re.compile(
+    r"""(?:^|(?<=\s))#.*|^__(?:author|email|maintainer)__.*|(?s:\"\"\".*?\"\"\")""", re.M
+)
+
+
+def own_names() -> set[str]:
+    """What the person who exports is called: by the system, and by git."""
+    names = set()
+    with suppress(KeyError):
+        entry = pwd.getpwuid(os.getuid())
+        names |= {entry.pw_name, entry.pw_gecos.partition(",")[0]}
+    with suppress(OSError):
+        command = ["git", "config", "--get-regexp", r"^user\.(name|email)$"]
+        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+        names |= {line.partition(" ")[2] for line in lines}
+    return names
+
+
+@dataclass(frozen=True)
+class Censor:
+    """`names` and `folders` are those to hide, and are empty unless the bundle is anonymous.
+
+    A name that is one plain word may also be a variable or a label, as `max` is. It is replaced
+    only in prose, where no number can change with it.
+    """
+
+    renames: Mapping[str, str]
+    environment: Iterable[str]
+    names: Iterable[str] = ()
+    folders: Iterable[str] = ()
+    _paths: dict[str, str] = field(default_factory=dict)
+
+    def value(self, value: Any) -> Any:
+        """A label, or any nest of them."""
+        if isinstance(value, dict):
+            return {self.value(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.value, value))
+        return self._text(value) if isinstance(value, str) else value
+
+    def source(self, text: str) -> str:
+        """Code or settings, whose comments and docstrings are prose."""
+        return _REMARKS.sub(lambda remark: self._anonymous(remark[0]), self._text(text))
+
+    def prose(self, text: str) -> str:
+        for name in self.environment:
+            if len(value := os.environ.get(name, "")) >= SHORTEST:
+                text = text.replace(value, f"${name}")
+        return self._anonymous(self._text(blanked(text)))
+
+    def identifies(self, content: bytes) -> bool:
+        """Whether a file that cannot be edited surely gives its author away."""
+        marks = [*self._names(plain=False), *(f for f in self.folders if f.count("/") > 1)]
+        return any(os.fsencode(mark) in content for mark in marks)
+
+    def doubts(self, content: bytes) -> set[str]:
+        """The plain names that are left in a text."""
+        text = "" if b"\0" in content else content.decode(errors="replace")
+        return set(self._plain.findall(text))
+
+    def _text(self, text: str) -> str:
+        text = renamed(text, self.renames)
+        if not self.folders:
+            return text
+        text = re.sub(
+            _PATH,
+            lambda path: self._hidden(path[0]) if self._is_private(path[0]) else path[0],
+            text,
+        )
+        return self._sure.sub(ANONYMOUS, text)
+
+    def _anonymous(self, text: str) -> str:
+        if not self.folders:
+            return text
+        text = re.sub(_PATH, lambda path: self._hidden(path[0]), text)
+        return self._plain.sub(ANONYMOUS, re.sub(_ADDRESS, ANONYMOUS, text))
+
+    def _is_private(self, path: str) -> bool:
+        """Other text with slashes may be the end of a path, or a division."""
+        roots = {*_PRIVATE_ROOTS, *(folder.split("/")[1] for folder in self.folders)}
+        return path[0] == "~" or path.split("/")[1] in roots or bool(self._plain.search(path))
+
+    def _hidden(self, path: str) -> str:
+        """Paths that differ still do, since they may be the labels of an axis."""
+        suffix = "".join(re.findall(r"\.[a-z]{1,8}$", path))
+        return self._paths.setdefault(path, f"path-{len(self._paths) + 1}{suffix}")
+
+    def _names(self, plain: bool) -> list[str]:
+        names = {
+            name for name in self.names if name.lower() not in _NOBODY and name.isalnum() == plain
+        }
+        return sorted(names, key=len, reverse=True)
+
+    @cached_property
+    def _sure(self) -> re.Pattern[str]:
+        return _any_of(self._names(plain=False))
+
+    @cached_property
+    def _plain(self) -> re.Pattern[str]:
+        return _any_of(self._names(plain=True))
+
+
+def _any_of(names: list[str]) -> re.Pattern[str]:
+    either = "|".join(map(re.escape, names)) or "(?!)"
+    return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_]|\()", re.IGNORECASE)
