@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from orchestrator.spec.programs import outputs_of
 from orchestrator.spec.study import Study
 
 PACKAGE = "krr-orchestrator"
@@ -51,7 +52,7 @@ def run_record(number: int, study: Study, cluster: str, accepted: list[str]) -> 
         "git_dirty": bool(changes),
         "code": study.program.code,
         "context": study.program.context,
-        "outputs": dict(study.program.traits.outputs),
+        "outputs": outputs_of(study.grid, study.program),
         "accepted": accepted,
         "reused_from": None,
     }

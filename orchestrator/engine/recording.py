@@ -23,7 +23,7 @@ from orchestrator.errors import counted
 from orchestrator.locations import Location, stand_in
 from orchestrator.programs.arrays import ArrayOutput
 from orchestrator.programs.watching import Sighting
-from orchestrator.spec.programs import MAX_FILE_BYTES
+from orchestrator.spec.programs import MAX_FILE_BYTES, outputs_of
 from orchestrator.spec.study import Study
 
 
@@ -108,7 +108,7 @@ class Recorder:
         """A user's function shows its outputs only by returning them. The run goes on."""
         returned = [name for name in first.values if is_output(name)]
         outputs = dict.fromkeys([*returned, *self._stored_outputs], "")
-        outputs |= study.program.traits.outputs
+        outputs |= outputs_of(study.grid, study.program)
         columns = [np.ravel(first.values[name]) for name in returned]
         arrays = [v for c in columns if c.dtype == object for v in c if isinstance(v, ArrayOutput)]
         dims = {*self._stored_dims, *(dim for array in arrays for dim in array.labels)}

@@ -7,6 +7,8 @@ from typing import Any
 from orchestrator.parts.estimators import ESTIMATORS
 from orchestrator.parts.inputs import INPUTS
 from orchestrator.parts.kernels import KERNELS
+from orchestrator.parts.noise import NOISE_LAWS
+from orchestrator.parts.scores import SCORES
 from orchestrator.parts.targets import TARGETS
 from orchestrator.parts.tuning import TUNING
 from orchestrator.programs.part_registry import Registry, Variables
@@ -15,9 +17,11 @@ from orchestrator.programs.signature import read_signature
 REGISTRIES: dict[str, Registry[Any]] = {
     "inputs": INPUTS,
     "targets": TARGETS,
+    "noise": NOISE_LAWS,
     "kernels": KERNELS,
     "estimators": ESTIMATORS,
     "tuning": TUNING,
+    "scores": SCORES,
 }
 
 

@@ -24,6 +24,8 @@ _DENSITY_CELLS = 2**16
 class Law:
     """A distribution on d coordinates, for any d."""
 
+    is_shuffled = True  # whether any part of its rows is as good a sample as another
+
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
         """Independent rows, (size, d)."""
         rows = self.quantile(rng.random((size, d)))
@@ -80,6 +82,8 @@ class Uniform(Law):
 @dataclass(frozen=True)
 class Grid(Uniform):
     """Equally spaced: xᵢ = i/n on [0, 1], or a lattice if d > 1. Risks are under its limit."""
+
+    is_shuffled = False
 
     def rows(self, rng: np.random.Generator, rows: range, n: int, d: int) -> FloatArray:
         side = round(n ** (1 / d))
@@ -183,6 +187,8 @@ class OwnLaw(Law):
     """A user's `draw(rng, n, d)`, which may have an attribute `density(X)`."""
 
     draw: Callable[..., Any]
+
+    is_shuffled = False  # it may sort them
 
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
         X = np.asarray(self.draw(rng, size, d), dtype=np.float64)

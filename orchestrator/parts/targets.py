@@ -116,7 +116,8 @@ class GaussianProcessPath(Target):
     length_scale: Annotated[float, About("of its Matérn covariance", above=0, at_most=100)] = 0.2
 
     def on(self, domain: Domain) -> Truth:
-        return sample_path(domain.seed, "truth", domain.d, self.smoothness, self.length_scale)
+        path = domain.seed, "truth", domain.d, self.smoothness, self.length_scale
+        return lambda X: sample_path(*path)(X)  # drawn when it is first needed, and cached
 
     def check(self, domain: Domain, at: Law) -> None:
         d = domain.d

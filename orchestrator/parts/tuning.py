@@ -1,52 +1,55 @@
 """The rules that choose among an estimator's settings, from the sample."""
 
-import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
 
+from orchestrator.errors import InputError
+from orchestrator.parts.data import Data, Settings, Shape, Solve
 from orchestrator.parts.estimators.base import Estimator
-from orchestrator.parts.estimators.ridge import Ridge
-from orchestrator.parts.estimators.spectral import Spectral
-from orchestrator.parts.task import Fitted, Solve, Task, worst_error
-from orchestrator.programs.interface import About, call_with_named, required_after
+from orchestrator.parts.estimators.own import call_own
+from orchestrator.parts.estimators.spectral import Ridge, needs_decomposing
+from orchestrator.programs.interface import About, required_after
 from orchestrator.programs.part_registry import Part, Registry
-from solvers.arrays import FloatArray, Indices, Mask
-from solvers.measures import FilteredFit
+from solvers.arrays import FloatArray, Mask
 from solvers.method import Predictor
-from solvers.transfer.adaptive import could_win
 from solvers.validation import FOLDS, FitRows, Selection, fold_rows, held_out_loss
+
+_MAX_REFITS = 32_000  # of a leave-one-out that has no closed form, over all draws of the noise
+_CLOSED_FORM_TOL = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A task, and a way to fit all the candidates to some of its rows.
+    """What a rule judges. `fit` fits all the candidates to some of the rows."""
 
-    groups  labels from 0 up; rows with one label stay on one side of every split
-    enough  the effective number of held-out rows after which no more splits are tried
-    risk    the true risk of each column of a predictor, where the experiment knows it
-    measure the closed-form statistics of all the candidates, where they have them
-    """
-
-    task: Task
+    estimator: Estimator
+    data: Data
+    settings: Settings
     fit: FitRows
-    groups: Indices | None = None
-    enough: float = math.inf
-    risk: Callable[[Predictor], FloatArray] | None = None
-    measure: Callable[[], FilteredFit] | None = None
+    solves: list[Solve]  # all that the losses rest on
+    enough: float  # the effective number of held-out rows after which no more splits are tried
 
 
 class Rule:
     @property
     def needs(self) -> Collection[str]:
-        """What the experiment must give it, by the names of `refuse_unmet`."""
+        """As an estimator's."""
         return ()
 
     def losses(self, trial: Trial) -> FloatArray:
         """A score for each candidate. The least wins."""
         raise NotImplementedError
+
+    def training_rows(self, n: int) -> int:
+        """The fewest rows that it fits to."""
+        return n
+
+    def check(self, estimator: Estimator, shape: Shape, settings: Settings) -> None:
+        if shape.n < 2:
+            raise InputError("tuning needs two rows or more.")
 
 
 class Untuned(Rule):
@@ -57,11 +60,17 @@ class _Splitting(Rule):
     def splits(self, size: int) -> Iterable[tuple[Mask, Mask]]:
         raise NotImplementedError
 
+    def training_rows(self, n: int) -> int:
+        return int(next(iter(self.splits(n)))[0].sum())
+
     def losses(self, trial: Trial) -> FloatArray:
-        task = trial.task
-        groups = np.arange(len(task.X)) if trial.groups is None else trial.groups
-        splits = ((train[groups], held[groups]) for train, held in self.splits(groups.max() + 1))
-        return held_out_loss(trial.fit, task.X, task.y, splits, task.weights, enough=trial.enough)
+        data = trial.data
+        labels = np.arange(len(data.X)) if data.groups is None else data.groups
+        distinct, groups = np.unique(labels, return_inverse=True)
+        if len(distinct) < 2:
+            raise ValueError("tuning needs two distinct rows of positive weight, or more.")
+        splits = ((train[groups], held[groups]) for train, held in self.splits(len(distinct)))
+        return held_out_loss(trial.fit, data.X, data.y, splits, data.weights, enough=trial.enough)
 
 
 @dataclass(frozen=True)
@@ -75,39 +84,38 @@ class CrossValidation(_Splitting):
 
 
 class LeaveOneOut(_Splitting):
-    """The weighted squared error at each row of the fit without it."""
+    """The weighted squared error at each row of the fit to the other n − 1, at the same λ."""
 
     def splits(self, size: int) -> Iterable[tuple[Mask, Mask]]:
         return fold_rows(size, size)
 
+    def check(self, estimator: Estimator, shape: Shape, settings: Settings) -> None:
+        super().check(estimator, shape, settings)
+        has_closed_form = estimator.is_penalised and estimator.has_basis(shape, settings)
+        if (fits := shape.n * shape.refits) > _MAX_REFITS and not has_closed_form:
+            raise InputError(f"loo has no closed form here, and would fit {fits:,} times. Use cv.")
+
     def losses(self, trial: Trial) -> FloatArray:
-        return super().losses(trial) if trial.measure is None else np.asarray(trial.measure().loo)
+        estimator, data, settings = trial.estimator, trial.data, trial.settings
+        if estimator.is_penalised and estimator.has_basis(data.shape(), settings):
+            # The closed form keeps the penalty nλ, where a fit to n − 1 rows has (n − 1)λ.
+            measured = estimator.measure(data, settings.at(settings.lam * (1 - 1 / len(data.X))))
+            if np.all((measured.error <= _CLOSED_FORM_TOL) | np.isinf(settings.log_lam)):
+                trial.solves.append(measured)
+                return np.asarray(measured.loo)
+        return super().losses(trial)
 
 
 class GeneralisedCrossValidation(Rule):
     """The training error, divided by (1 − dof/n)²."""
 
-    needs = ("influence",)
+    def check(self, estimator: Estimator, shape: Shape, settings: Settings) -> None:
+        if not estimator.has_basis(shape, settings):
+            raise InputError(f"gcv, as in regression, {needs_decomposing(shape.n)}")
 
     def losses(self, trial: Trial) -> FloatArray:
-        assert trial.measure is not None
-        return np.asarray(trial.measure().gcv)
-
-
-class PseudoLabel(Rule):
-    """The distance under q from each fit to one half of the rows, to a ridge fit to the other.
-
-    That fit labels unlabelled rows from q. It has nλ = 0.1, for a small bias (Wang, 2023).
-    """
-
-    needs = ("test law",)
-
-    def losses(self, trial: Trial) -> FloatArray:
-        task, T = trial.task, trial.task.X_target
-        assert T is not None
-        [(train, held)] = HoldOut().splits(len(task.X))
-        labeller = replace(task.rows(held), weights=None).at(np.array([0.1 / held.sum()]))
-        return np.asarray(np.square(trial.fit(train)(T) - Ridge().fit(labeller)(T)).mean(axis=0))
+        trial.solves.append(measured := trial.estimator.measure(trial.data, trial.settings))
+        return np.asarray(measured.gcv)
 
 
 @dataclass(frozen=True)
@@ -122,14 +130,34 @@ class HoldOut(_Splitting):
         return [(~held, held)]
 
 
+class PseudoLabel(Rule):
+    """The distance under q from each fit to one half of the rows, to a ridge fit to the other.
+
+    That fit labels unlabelled rows from q. It has nλ = 0.1, for a small bias (Wang, 2023).
+    """
+
+    needs = ("test law",)
+
+    def training_rows(self, n: int) -> int:
+        return HoldOut().training_rows(n)
+
+    def losses(self, trial: Trial) -> FloatArray:
+        data = trial.data
+        assert data.unlabelled is not None
+        T, [(train, held)] = data.unlabelled(), HoldOut().splits(len(data.X))
+        light = trial.settings.at(np.array([0.1 / held.sum()]))
+        labels = Ridge().fit(replace(data.rows(held), weights=None), light)(T)
+        return np.asarray(np.square(trial.fit(train)(T) - labels).mean(axis=0))
+
+
 class Oracle(Rule):
     """The true risk of the fit to this sample, which no real rule can beat."""
 
     needs = ("truth",)
 
     def losses(self, trial: Trial) -> FloatArray:
-        assert trial.risk is not None
-        return trial.risk(trial.fit(np.ones(len(trial.task.X), dtype=bool)))
+        assert trial.data.risk is not None
+        return trial.data.risk(trial.fit(np.ones(len(trial.data.X), dtype=bool)))
 
 
 @dataclass(frozen=True)
@@ -143,72 +171,18 @@ class OwnRule(Rule):
         return required_after(3, self.function)
 
     def losses(self, trial: Trial) -> FloatArray:
-        task = trial.task
-        weights = np.ones(len(task.X)) if task.weights is None else task.weights.copy()
-        offered = {**task.parameters, "weights": weights, "X_target": task.X_target}
         widths = []
 
         def fit(rows: Selection) -> Predictor:
             predict = trial.fit(rows)
-            widths.append(predict(task.X[:1]).shape[1])
+            widths.append(predict(trial.data.X[:1]).shape[1])
             return predict
 
-        found = call_with_named(self.function, fit, task.X.copy(), task.y.copy(), **offered)
+        found = call_own(self.function, trial.data, trial.settings, fit)
         losses = np.asarray(found, dtype=np.float64)
         if losses.ndim != 1 or any(width != len(losses) for width in widths):
             raise ValueError("the rule must return one loss for each column of fit(rows)(T).")
         return losses
-
-
-@dataclass(frozen=True)
-class _Rivals:
-    error: float  # of any candidate that might have won, had it been solved exactly
-
-
-def tuned(
-    estimator: Estimator,
-    rule: Rule,
-    task: Task,
-    risk: Callable[[Predictor], FloatArray] | None = None,
-    closed_forms: bool = False,
-) -> tuple[Fitted, int]:
-    """The fit to all rows at the setting that `rule` scores best, and that setting's position."""
-    fits: list[Solve] = []
-
-    def fit(rows: Selection) -> Fitted:
-        fits.append(fitted := estimator.fit(task.rows(rows)))
-        return fitted
-
-    def measure() -> FilteredFit:
-        assert isinstance(estimator, Spectral)
-        fits.append(measured := estimator.measure(task))
-        return measured
-
-    trial = Trial(task, fit, risk=risk, measure=measure if closed_forms else None)
-    losses = np.broadcast_to(rule.losses(trial), task.log_lam.shape)
-    if not np.isfinite(losses).any():
-        raise ValueError("no candidate has a finite loss. Tune over larger λ.")
-    best = int(np.nanargmin(losses))
-    error = np.broadcast_to(worst_error(fits), losses.shape)
-    rivals = _Rivals(error[could_win(losses, error, losses[best], task.y)].max(initial=0))
-    winner = estimator.fit(task.settings([best]))
-    return replace(winner, solves=(*winner.solves, rivals)), best
-
-
-@dataclass(frozen=True, eq=False)
-class Tuned(Estimator):
-    """An estimator with the rule that picks its λ. Together they are not linear in y."""
-
-    estimator: Estimator
-    rule: Rule
-    lams: FloatArray
-    risk: Callable[[Predictor], FloatArray]
-
-    def fit(self, task: Task) -> Fitted:
-        method, sizes = self.estimator, task.sizes()
-        closed_forms = isinstance(method, Spectral) and task.has_rows and method.has_basis(*sizes)
-        fitted, best = tuned(method, self.rule, task.at(self.lams), self.risk, closed_forms)
-        return replace(fitted, details={"lam": self.lams[[best]]})
 
 
 TUNING: Registry[Rule] = Registry(

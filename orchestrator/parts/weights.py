@@ -2,16 +2,41 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.programs.interface import call_with_named, required_after
+from orchestrator.programs.interface import About, call_with_named, required_after
 from orchestrator.programs.part_registry import Expression, Part, Registry, Variables
 from solvers.arrays import FloatArray
+from solvers.weighting.weights import importance_weights
 
 RATIOS = {"ratio", "estimated_ratio"}
+
+RatioMethod = Annotated[Literal["classifier", "ulsif"], About("how the ratio is estimated")]
+Relative = Annotated[
+    float, About("the weights are q / (a·q + (1−a)·p) for this a", at_least=0, below=1)
+]
+Clip = Annotated[float, About("the largest weight", above=0)]
+
+
+@dataclass(frozen=True)
+class EstimatedRatio:
+    ratio_method: RatioMethod = "classifier"
+    relative: Relative = 0.0
+    clip: Clip = 10.0
+
+    def estimate(self, X: FloatArray, unlabelled: FloatArray, seed: int) -> FloatArray:
+        """q/p at rows X from p, given unlabelled rows from q."""
+        method, a = self.ratio_method, self.relative
+        ratio = importance_weights(X, unlabelled, method=method, relative=a, seed=seed)
+        return np.minimum(ratio.values, self.clip)
+
+
+def effective_size(weights: FloatArray) -> float:
+    shares = weights / weights.max()
+    return float(shares.sum() ** 2 / (shares @ shares))
 
 
 class Weighting:

@@ -56,6 +56,8 @@ class Traits:
     memory    a cell's peak working memory in bytes, beyond the interpreter and its libraries
     check     raises `InputError` for a combination that cannot run; called before any cell runs
     alike     by parameter, a key of its values; `check` skips those whose key it has seen
+    newly     from a user's estimator and the study's values, the arguments that release 1.0.0 gave
+              it otherwise; if there are any, the cells that it computed are outdated
 
     `check_study` refuses what no one cell shows. It is given a function from a parameter's name to
     its values, and the names that the study's report reads.
@@ -68,6 +70,7 @@ class Traits:
     check: Callable[..., None] | None = None
     check_study: Callable[[Callable[[str], Iterable[Any]], set[str]], None] | None = None
     alike: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    newly: Callable[[inspect.Signature, Mapping[str, Any]], list[str]] | None = None
 
     def __call__(self, function: Function) -> Function:
         vars(function)["traits"] = self

@@ -18,6 +18,7 @@ from orchestrator.version import VERSION
 NUMERICAL = (
     "solvers",
     "orchestrator/experiments",
+    "orchestrator/simulation",
     "orchestrator/parts",
     "orchestrator/formulas.py",
     "orchestrator/streams.py",

@@ -57,7 +57,11 @@ class Bound:
 
 
 Part = str | Bound | PlugIn
-"""What an experiment is given: a bare name, a call, or a user's function."""
+"""A study gives an experiment a `Bound`. A direct call may give text, or a function."""
+
+
+def is_own(part: Part | None) -> bool:
+    return part.is_own if isinstance(part, Bound) else callable(part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +71,15 @@ class Registry(Generic[Made]):
     entries  each name's `module:factory`, imported when it is first used
     adapt    makes a user's function or object into a part
     formula  the factory of a part that is written as a bare formula, if this kind has one
+
+    With `names_outputs`, a parameter lists several, and each gives an output of its own name.
     """
 
     kind: str
     entries: Mapping[str, str]
     adapt: Callable[[Any], Made]
     formula: str | None = None
+    names_outputs: bool = False
 
     def factory(self, name: str) -> Callable[..., Made]:
         made: Callable[..., Made] = resolve_name(self.entries[name] if name else str(self.formula))
@@ -97,11 +104,9 @@ class Registry(Generic[Made]):
             f"Your own is written file.py:function.{formula}"
         )
 
-    def bind(self, text: str, cell: Mapping[str, Any], own: PlugIn | None = None) -> Part:
-        """A bare name stays text and a bare reference is `own`, as released plug-ins expect."""
+    def bind(self, text: str, cell: Mapping[str, Any], own: PlugIn | None = None) -> Bound:
+        """`own` is the user's function that the text names, if it names one."""
         part = self.read(text)
-        if part.head and not (part.positional or part.keywords):
-            return own or part.head
         try:
             positional = tuple(value_at(argument, cell) for argument in part.positional)
             keywords = {
@@ -133,13 +138,14 @@ class Registry(Generic[Made]):
     def name(self, part: Part) -> str:
         return self._bound(part).text
 
-    def is_own(self, part: Part) -> bool:
-        return self._bound(part).is_own
+    def output(self, part: Part) -> str:
+        """That of mine.py:loss(3) is loss."""
+        text = part if isinstance(part, str) else self.name(part)
+        return text.partition("(")[0].rpartition(":")[2].strip()
 
     def _bound(self, part: Part) -> Bound:
-        part = self.bind(part, {}) if isinstance(part, str) else part
         if isinstance(part, str):
-            return Bound(part, self.factory(part), (), {}, is_own=False)
+            return self.bind(part, {})
         if isinstance(part, Bound):
             return part
         return Bound(getattr(part, "__name__", repr(part)), part, (), {}, is_own=True)

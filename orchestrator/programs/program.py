@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.programs.importing import FrozenFunction
 from orchestrator.programs.interface import Traits
 from orchestrator.programs.own_edits import own_edits
-from orchestrator.programs.part_registry import Registry
+from orchestrator.programs.part_registry import Bound, Registry
 from orchestrator.programs.registry import built_in
 from orchestrator.programs.scratch import scratch
 from orchestrator.programs.signature import Parameter, Signature, read_signature
@@ -115,11 +115,17 @@ class Program:
         arguments = {}
         for name, value in values.items():
             if name in self.parts and value is not None:
-                own = self._load(value) if value in self.attachments else None
-                arguments[name] = self.parts[name].bind(value, values, own)
+                registry = self.parts[name]
+                is_list = registry.names_outputs and isinstance(value, tuple)
+                texts = value if is_list else (value,)
+                bound = tuple(self._bound(registry, text, values) for text in texts)
+                arguments[name] = bound if registry.names_outputs else bound[0]
             elif self.signature.takes(name):
                 arguments[name] = self._argument(name, value)
         return arguments
+
+    def _bound(self, registry: Registry[Any], text: str, cell: Mapping[str, Any]) -> Bound:
+        return registry.bind(text, cell, self._load(text) if text in self.attachments else None)
 
     def _argument(self, name: str, value: Any) -> Any:
         if isinstance(value, tuple):

@@ -122,9 +122,9 @@ def _members(annotation: Any) -> Iterator[Any]:
 
 def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
     members = list(_members(annotation))
-    origins = [get_origin(member) or member for member in members]
     lists = [m for m in members if (get_origin(m) or m) in (list, tuple, abc.Sequence)]
-    members += [item for member in lists for item in get_args(member)]
+    members += [each for m in lists for item in get_args(m) for each in _members(item)]
+    origins = [get_origin(member) or member for member in members]
     arrays = [m for m in members if (get_origin(m) or m) in (np.ndarray, NDArray)]
     members += [t for array in arrays for d in get_args(array)[-1:] for t in get_args(d) or [d]]
     choices = tuple(c for m in members if get_origin(m) is Literal for c in get_args(m))

@@ -92,6 +92,16 @@ def _file_digest(path: Path) -> str | None:
     return None
 
 
+def outputs_of(grid: Grid, program: Program) -> dict[str, str]:
+    """The meaning of each output that the experiment declares, or that its scores give."""
+    listing = {name: registry for name, registry in program.parts.items() if registry.names_outputs}
+    return dict(program.traits.outputs) | {
+        registry.output(text): f"the {registry.kind} {text}"
+        for name, registry in listing.items()
+        for text in sorted(grid.texts(name))
+    }
+
+
 def read_by_parts(grid: Grid, program: Program) -> frozenset[str]:
     """The parameters that the arguments of parts read."""
     known, reads = grid.names, set[str]()

@@ -18,7 +18,13 @@ from orchestrator.programs.signature import Signature
 from orchestrator.spec.document import Document, check_keys, entry
 from orchestrator.spec.expansion import expand, in_order, typed_derived, with_derived
 from orchestrator.spec.grid import Grid
-from orchestrator.spec.programs import read_attachments, read_by_parts, read_opened, read_program
+from orchestrator.spec.programs import (
+    outputs_of,
+    read_attachments,
+    read_by_parts,
+    read_opened,
+    read_program,
+)
 from orchestrator.spec.report_values import is_misspelt
 from orchestrator.spec.reports import ReportSpec
 from orchestrator.spec.sources import (
@@ -168,7 +174,7 @@ def _study(
     if reports != ReportSpec():
         axes = {name: labels.tolist() for name, labels in grid.axes.items()}
         own = not isinstance(program.experiment, str)
-        reports.check_names(axes, grid.names, program.traits.outputs or None, own)
+        reports.check_names(axes, grid.names, outputs_of(grid, program) or None, own)
     return Study(
         name=str(keys.name),
         description=keys.description.strip(),
@@ -228,7 +234,8 @@ def _check_cells(study: Study) -> None:
     try:
         for name, registry in program.parts.items():
             for _, values in grid.distinct([name, *program.reads], among):
-                if (part := program.resolve(values)[name]) is not None:
+                parts = program.resolve(values)[name] or ()
+                for part in parts if isinstance(parts, tuple) else [parts]:
                     registry.make(part)
         if program.traits.check is not None:
             study.check(program.traits.check, among)

@@ -11,8 +11,8 @@ import orchestrator
 import solvers
 from orchestrator import InputError
 from orchestrator.engine.planning.calls import job_for
-from orchestrator.experiments.regression import sample as drawing
 from orchestrator.parts.inputs import Normal, Sphere, Uniform
+from orchestrator.simulation import sample as drawing
 from orchestrator.spec.reading import read_cell
 from orchestrator.streams import stream
 from solvers.spectral.features import random_features
@@ -128,12 +128,12 @@ def test_a_rule_picks_the_lambda_that_its_definition_does(tune):
     X, y, w, k, n = cell.X, cell.y, cell.weights, cell.kernel, 40
     even = np.arange(n) % 2 == 0
 
-    def fit(rows, lam, T, w=w, size=None):
-        A = k(X[rows], X[rows]) + (size or rows.sum()) * lam * np.diag(1 / w[rows])
+    def fit(rows, lam, T, w=w):
+        A = k(X[rows], X[rows]) + rows.sum() * lam * np.diag(1 / w[rows])
         return k(T, X[rows]) @ np.linalg.solve(A, y[rows])
 
-    def held_out(folds, lam, size=None):
-        return sum(w[f] @ (fit(~f, lam, X[f], size=size) - y[f]) ** 2 for f in folds)
+    def held_out(folds, lam):
+        return sum(w[f] @ (fit(~f, lam, X[f]) - y[f]) ** 2 for f in folds)
 
     def gcv(lam):
         H = k(X, X) @ np.linalg.inv(k(X, X) + n * lam * np.diag(1 / w))
@@ -141,7 +141,7 @@ def test_a_rule_picks_the_lambda_that_its_definition_does(tune):
 
     labels = fit(~even, 0.2 / n, cell.X_target, np.ones(n))
     loss = {
-        "loo": lambda lam: held_out(np.eye(n, dtype=bool), lam, n),
+        "loo": lambda lam: held_out(np.eye(n, dtype=bool), lam),
         "gcv": gcv,
         "cv(4)": lambda lam: held_out([np.arange(n) % 4 == f for f in range(4)], lam),
         "holdout": lambda lam: held_out([~even], lam),
@@ -169,9 +169,7 @@ def test_a_law_its_density_and_its_quadrature_agree(inputs, law, monkeypatch):
     assert scipy.stats.kstest(cell.X[:, 0], law.cdf).pvalue > 0.01
     assert len(np.unique(cell.X)) == 3500
     np.testing.assert_array_equal(cell.inputs_at(slice(2000, 3000)), cell.X[2000:3000])
-    np.testing.assert_allclose(
-        cell.population.p.log_density(cell.X), law.logpdf(cell.X[:, 0]), 0, 1e-4
-    )
+    np.testing.assert_allclose(cell.p.log_density(cell.X), law.logpdf(cell.X[:, 0]), 0, 1e-4)
     assert cell.masses @ cell.X_test[:, 0] ** 2 == pytest.approx(law.moment(2), rel=1e-4)
 
 
@@ -278,10 +276,14 @@ def test_the_predicted_variance_under_the_papers_shift():
         ({"weights": "ratio - 2"}, "at least 0"),
         ({"weights": "ratoi"}, "ratoi"),
         ({"estimator": "divided(50)"}, "need 50 rows"),
+        ({"n": 40, "estimator": "divided(32)", "tune": "holdout"}, "it is fitted to 20"),
+        ({"weights": "0", "record": ["gcv"]}, "the weights are all 0"),
+        ({"weights": "0 * ratio", "tune": "cv"}, "the weights are all 0"),
+        ({"scores": ["absolute_error", "absolute_error"]}, "that name is taken"),
         ({"estimator": "cutoff", "solver": "blockwise"}, "solver cannot be blockwise"),
         ({"n": 10**5, "lam": 0}, "λ = 0 needs an eigendecomposition"),
         ({"n": 10**5, "tune": "loo"}, "Use cv"),
-        ({"n": 10**5, "tune": "gcv"}, "few enough rows"),
+        ({"n": 10**5, "tune": "gcv"}, "needs an eigendecomposition"),
         ({"n": 10**5, "record": ["dof"]}, "record has dof, but it needs an eigendecomposition"),
         ({"record": ["theroy"]}, "Did you mean theory"),
         ({"record": ["theory"], "estimator": "flow"}, "it describes ridge"),

@@ -1,7 +1,6 @@
 """The built-ins keep their released numbers, and their released cubes keep growing.
 
-released/cubes.zip holds the cubes that release 14a891a made of the studies beside it. It is never
-regenerated.
+released/ holds the cubes that each release made of the studies there. They are never regenerated.
 """
 
 import shutil
@@ -15,21 +14,41 @@ import orchestrator
 pytestmark = pytest.mark.slow
 
 RELEASED = Path(__file__).with_name("released")
+FIRST = ["covariate_shift", "linearization", "sobolev_rate", "table", "transfer"]
+SECOND = ["regression", "shift_parts", "table_parts"]
 
 
-@pytest.mark.parametrize("name", [path.stem for path in sorted(RELEASED.glob("*.yaml"))])
-def test_a_released_cube_has_todays_numbers_and_grows(lab, name):
+def unpack(archive):
     shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
-    shutil.unpack_archive("cubes.zip")
+    shutil.unpack_archive(archive)
+
+
+@pytest.mark.parametrize("name", FIRST + SECOND)
+def test_a_released_cube_has_todays_numbers_and_grows(lab, name):
+    unpack("cubes.zip" if name in FIRST else "format_2.zip")
     stored = orchestrator.open_cube(f"{name}.zarr").load()
 
     fresh = lab.submit(spec=f"{name}.yaml")
     xr.testing.assert_equal(fresh["status"].variable, stored["status"].variable)
+    # That estimator now gets the cell's λ in place of its default.
+    other = {"estimator": "own.py:smoother"} if name in ("sobolev_rate", "transfer") else {}
     for output in set(stored) - {"solver_error", "cell_seconds", "cell_error", "cell_run"}:
-        xr.testing.assert_allclose(fresh[output].variable, stored[output].variable, 1e-6, 1e-12)
+        now, then = (each[output].drop_sel(other).variable for each in (fresh, stored))
+        xr.testing.assert_allclose(now, then, 1e-6, 1e-12)
 
     more = {"seed": [0, 1], "kernel": stored["kernel"].values[:1]}
     grown = lab.submit(spec=f"{name}.yaml", out=f"{name}.zarr", overrides=more)
     assert (grown["status"].sel(seed=1) == 1).any()
     for output in stored:
         xr.testing.assert_equal(grown[output].sel(seed=[0]).variable, stored[output].variable)
+
+
+@pytest.mark.parametrize(("name", "argument"), [("shift_seed", "seed"), ("table_lam", "lam")])
+def test_cells_of_an_estimator_that_is_now_given_other_arguments_do_not_mix(lab, name, argument):
+    unpack("format_2.zip")
+    study = {"spec": f"{name}.yaml", "out": f"{name}.zarr", "overrides": {"seed": [0, 1]}}
+    with pytest.raises(orchestrator.InputError, match=f"now given as {argument}.* 1 stored"):
+        lab.submit(**study)
+    redone = lab.submit(**study, redo='estimator != "ridge"')
+    assert redone["cell_run"].sel(estimator="ridge", seed=0) == 1 and redone["cell_run"].sum() == 7
+    lab.submit(**study)

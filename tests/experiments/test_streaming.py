@@ -5,7 +5,7 @@ import pytest
 from distributed import Client
 
 from orchestrator.experiments.regression.regression import regression
-from orchestrator.experiments.regression.sample import BLOCK, Sample
+from orchestrator.simulation.sample import BLOCK, Sample
 
 CELL = {
     "n": 2 * BLOCK + 100,

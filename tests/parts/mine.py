@@ -58,3 +58,11 @@ def wave(X, frequency=1):
 def first_half(fit, X, y):
     half = len(X) // 2
     return np.mean((fit(np.arange(half))(X[half:]) - y[half:, None]) ** 2, axis=0)
+
+
+def skewed(rng, n):
+    return rng.exponential(size=n) - 1
+
+
+def quartic(fitted, true):
+    return (fitted - true) ** 4

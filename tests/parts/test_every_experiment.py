@@ -47,6 +47,8 @@ OWN = {
         "mine.py:indefinite",
     ],
     "estimators": ["mine.py:mean", "mine.py:ridge", "mine.py:borrowed", "mine.py:neighbours(3)"],
+    "noise": ["mine.py:skewed"],
+    "scores": ["mine.py:quartic"],
     "tuning": ["mine.py:first_half"],
 }
 TRANSFER = "target_only source_only pooled satl guarded mine.py:borrowed"
@@ -67,7 +69,7 @@ REFUSED = {
     ("transfer", "estimator"): "importance_weighted",
     ("transfer", "inputs"): OFF_THE_CUBE,
     ("transfer", "tune"): "oracle gcv pseudo_label",
-    ("sobolev_rate", "tune"): "gcv pseudo_label",
+    ("sobolev_rate", "tune"): "pseudo_label",
     ("table", "kernel"): "brownian periodic harmonic",
     ("regression", "estimator"): f"{TRANSFER} {SMOOTHNESS} {BOTH} importance_weighted",
     **{(name, "kernel"): "harmonic" for name in ("sobolev_rate", "transfer", "regression")},

@@ -1,5 +1,6 @@
 """Which stored cells were computed by code that has since changed."""
 
+import inspect
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.engine.planning.inputs import changed_inputs
+from orchestrator.engine.provenance import PACKAGE
 from orchestrator.errors import InputError
 from orchestrator.programs.environment import has_other_key, key_file
 from orchestrator.programs.program import EXPERIMENT
@@ -80,10 +82,26 @@ def context_changes(study: Study, runs: list[dict[str, Any]], unit: str) -> dict
     What a run did not record is taken from the next that did, or else taken as unchanged.
     """
     now, then, changes = study.program.context.get(unit, {}), dict[str, str](), {}
+    newly = _newly_offered(study, unit)
     for run in reversed(runs):
         then |= run.get("context", {}).get(unit, {})
         changes[run["id"]] = [what for what in now if then.get(what, now[what]) != now[what]]
+        if newly and run["versions"].get(PACKAGE) == "1.0.0":
+            changes[run["id"]].append(f"what it is now given as {' and '.join(newly)}")
     return changes
+
+
+def _newly_offered(study: Study, unit: str) -> list[str]:
+    """The arguments of a user's estimator that an upgrade has changed."""
+    hook = study.program.traits.newly
+    if hook is None or unit not in study.program.attachments.keys() & study.grid.texts("estimator"):
+        return []
+    grid = study.grid
+    [(_, cell), *_] = grid.distinct(study.program.reads, grid.select(study.where))
+    part = study.program.resolve(cell | {"estimator": unit})["estimator"]
+    return hook(
+        inspect.signature(study.program.parts["estimator"].make(part).function), grid.values
+    )
 
 
 def _cells_using(study: Study, grid: Grid, units: set[str]) -> Any:

@@ -1,13 +1,13 @@
 """The outputs that cost extra. All but the theory describe the fit to the one noisy sample."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal
 
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.regression.sample import Population, Sample
-from orchestrator.experiments.regression.theory import theory_for
+from orchestrator.experiments.regression.theory import Pointwise, theory_for
+from orchestrator.parts.data import Fitted, Settings, Shape
 from orchestrator.parts.eigensystems import (
     WHERE_KNOWN,
     Expansion,
@@ -17,13 +17,10 @@ from orchestrator.parts.eigensystems import (
     eigensystem,
 )
 from orchestrator.parts.estimators.base import Estimator
-from orchestrator.parts.estimators.cheaper import OnFeatures
-from orchestrator.parts.estimators.spectral import Spectral
+from orchestrator.parts.estimators.spectral import needs_decomposing
 from orchestrator.parts.inputs import Sphere
-from orchestrator.parts.task import Fitted, Task
+from orchestrator.simulation.sample import Sample
 from solvers.arrays import FloatArray
-from solvers.kernels.linear import Linear
-from solvers.theory.equivalents import Prediction
 from solvers.theory.spectra import meridian
 
 Recorded = Literal[
@@ -37,93 +34,96 @@ _MODES_ON_A_LINE, _DEGREES = 32, 12
 
 
 def recorded(
-    record: Collection[str], sample: Sample, estimator: Estimator, task: Task
+    record: Collection[str],
+    sample: Sample,
+    estimator: Estimator,
+    settings: Settings,
+    fit: Callable[[], Fitted],
 ) -> Iterator[tuple[str, Any]]:
-    """Each output with its value at every setting of the task."""
-    population, settings = sample.population, len(task.lam)
+    """Each output with its value at every setting, or one for all."""
     if NEED_DECOMPOSITION.intersection(record):
-        assert isinstance(estimator, Spectral)
-        measured = estimator.measure(task)
+        measured = estimator.measure(sample.data, settings)
         yield from ((name, getattr(measured, name)) for name in MEASURES if name in record)
-        yield "measuring_error", measured.error if set(record) & {*MEASURES} else np.zeros(settings)
+        yield "measuring_error", measured.error if set(record) & {*MEASURES} else 0
         if "spectrum" in record:
-            eigenvalues = estimator.basis(task).eigenvalues
-            yield "spectrum", [_along("spectrum_index", eigenvalues, first=1)] * settings
-    if set(record) & {"training_error", "fit", "mode_error"}:
-        fitted = estimator.fit(task)
-
-        def columns(values: FloatArray) -> FloatArray:
-            return np.broadcast_to(values, (len(values), settings)).T
-
-        if "training_error" in record:
-            squares = np.square(fitted(task.X) - task.y[:, None])
-            yield "training_error", np.average(columns(squares), axis=1, weights=task.weights)
-        if "fit" in record:
-            line = _line(population)
-            yield "fit", [_labelled("x", line[:, 0], each) for each in columns(fitted(line))]
-        if "mode_error" in record:
-            first, errors = _mode_errors(sample, estimator, task, fitted)
-            yield "mode_error", [_along("mode", each, first) for each in columns(errors)]
+            eigenvalues = estimator.basis(sample.data, settings).eigenvalues
+            yield "spectrum", [_along("spectrum_index", eigenvalues, first=1)]
+    if "training_error" in record:
+        squares = np.square(fit()(sample.X) - sample.y[:, None])
+        yield "training_error", np.average(squares, axis=0, weights=sample.weights)
+    if "fit" in record:
+        line = _line(sample)
+        yield "fit", [_labelled("x", line[:, 0], each) for each in fit()(line).T]
+    if "mode_error" in record:
+        first, errors = _mode_errors(sample, estimator, settings, fit)
+        yield "mode_error", [_along("mode", each, first) for each in errors.T]
     if "theory" in record:
-        predictions = predicted(sample, task.lam)
-        yield from theory_outputs(predictions).items()
+        theory = theory_for(sample)
+        predictions = [theory(sample.n, float(lam), sample.noise) for lam in settings.lam]
+        for name in ("risk", "bias2", "variance"):
+            yield f"{name}_theory", np.array([getattr(each, name) for each in predictions])
         modes = [each.modes for each in predictions if each.modes is not None]
         if "mode_error" in record and modes:
             yield "mode_error_theory", [_along("mode", m[: len(errors)], first) for m in modes]
 
 
-def predicted(sample: Sample, lams: FloatArray) -> list[Prediction]:
-    theory = theory_for(sample.population)
-    return [theory(sample.n, float(lam), sample.noise) for lam in lams]
+def check_record(
+    name: str, sample: Sample, fitter: Estimator, method: Estimator, shape: Shape, at: Settings
+) -> None:
+    """`method` is the estimator that the cell names, and `fitter` is that with any tuning."""
+    if name == "theory":
+        if not fitter.is_ridge or at.solving.rank is not None:
+            raise InputError(
+                "it describes ridge at a given λ, without `rank` or `tune`. "
+                "Put other estimators in a study of their own."
+            )
+        if isinstance(theory_for(sample), Pointwise) and not at.lam.all():
+            raise InputError("in low dimension it fails at interpolation. Give lam above 0.")
+    if name == "mode_error":
+        _check_modes(sample, method, at)
+    decomposes = name in NEED_DECOMPOSITION or (name == "mode_error" and sample.d > 1)
+    if decomposes and not method.has_basis(shape, at):
+        raise InputError(f"it {needs_decomposing(sample.n)}")
 
 
-def theory_outputs(predictions: list[Prediction]) -> dict[str, FloatArray]:
-    return {
-        f"{name}_theory": np.array([getattr(each, name) for each in predictions])
-        for name in ("risk", "bias2", "variance")
-    }
-
-
-def check_modes(population: Population, estimator: Estimator) -> None:
+def _check_modes(sample: Sample, estimator: Estimator, settings: Settings) -> None:
     """Refuse `mode_error` unless the kernel and the target can be split into eigenspaces."""
-    system = eigensystem(population.kernel, population.p, population.d)
+    system = eigensystem(sample.kernel, sample.p, sample.d)
     if system is None:
         raise InputError(f"it needs the kernel's eigenfunctions. {WHERE_KNOWN}")
     if isinstance(system, OnCoordinates):
-        system.coefficients(population.truth)
+        system.coefficients(sample.truth)
     if isinstance(system, OnSphere):
-        system.harmonics(population.truth)
+        system.harmonics(sample.truth)
         _ = system.spectrum  # refuses a kernel that is not of the angle
-        if isinstance(estimator, OnFeatures) or type(population.kernel) is Linear:
-            raise InputError(
-                "on a sphere, it needs a fit that is a sum of kernels at all the rows."
-            )
+        if estimator.has_features(settings):
+            raise InputError("on a sphere, it needs a fit that is a sum of kernels at the rows.")
 
 
 def _mode_errors(
-    sample: Sample, estimator: Estimator, task: Task, fitted: Fitted
+    sample: Sample, estimator: Estimator, settings: Settings, fit: Callable[[], Fitted]
 ) -> tuple[int, FloatArray]:
     """The first mode's number, and the squared error under p in each, (modes, settings)."""
-    population = sample.population
-    system = eigensystem(population.kernel, population.p, population.d)
+    system = eigensystem(sample.kernel, sample.p, sample.d)
     if isinstance(system, OnLine):
-        rule = population.p.quadrature(1, max(sample.n_test, 2048), sample.seed)
+        rule = sample.p.quadrature(1, max(sample.n_test, 2048), sample.seed)
         functions = system.line.functions(rule.nodes[:, 0], np.arange(_MODES_ON_A_LINE))
-        errors = fitted(rule.nodes) - sample.truth(rule.nodes)[:, None]
+        errors = fit()(rule.nodes) - sample.truth(rule.nodes)[:, None]
         return 1, np.square((functions.T * rule.weights) @ errors)
     if isinstance(system, OnCoordinates):
-        gaps = fitted(np.diag(system.scales)) - system.coefficients(sample.truth)[:, None]
+        gaps = fit()(np.diag(system.scales)) - system.coefficients(sample.truth)[:, None]
         return 1, np.square(gaps)
-    assert isinstance(system, OnSphere) and isinstance(estimator, Spectral)
+    assert isinstance(system, OnSphere)
     truth = system.harmonics(sample.truth)[0]
-    fits = (Expansion(task.kernel, task.X, c) for c in estimator.measure(task).coefficients.T)
-    gaps_by_degree = [system.harmonics(fit)[0].minus(truth, _DEGREES).powers() for fit in fits]
+    coefficients = estimator.measure(sample.data, settings).coefficients
+    fits = (Expansion(sample.kernel, sample.X, each) for each in coefficients.T)
+    gaps_by_degree = [system.harmonics(f)[0].minus(truth, _DEGREES).powers() for f in fits]
     return 0, np.transpose(gaps_by_degree)
 
 
-def _line(population: Population) -> FloatArray:
+def _line(sample: Sample) -> FloatArray:
     """Along the first axis, through the middle of q; on a sphere, from pole to pole."""
-    q, d = population.q, population.d
+    q, d = sample.q, sample.d
     if isinstance(q, Sphere) and d > 1:
         return meridian(d, q.radius, np.linspace(-1, 1, _LINE_POINTS))
     marks = q.quantile(np.outer([1e-3, 0.5, 1 - 1e-3], np.ones(d)))

@@ -1,17 +1,22 @@
 """The training distribution p, the test distribution q, and samples from each."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from orchestrator.parts.inputs import Law
+from orchestrator.parts.quadrature import Quadrature
+from orchestrator.parts.weights import effective_size
+from orchestrator.simulation.sample import Sample
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
 from solvers.linalg.factors import orthogonal_factor
 
 CACHED_TEST_SETS = 10
 LARGEST_CACHED = 2 * 10**6  # numbers in one test set
+_UNDERFLOWING = 1e-280  # as every weight is, under a large shift
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,57 @@ class Covariates(Law):
     def unlabelled(self, n: int) -> FloatArray:
         """More rows from q, apart from the test set, for estimating the ratio."""
         return _standard(n, self.d, self.design, self.seed, "unlabelled") * np.sqrt(self.sigma_q)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ShiftSample(Sample):
+    """Also `ratio`, q/p at X; the weights' `ess`; and the diagonals `sigma_p` and `sigma_q`."""
+
+    p: Covariates
+
+    @property
+    def blocks(self) -> Iterable[slice]:
+        return [slice(0, self.n)]
+
+    def inputs_at(self, rows: slice) -> FloatArray:
+        return self.p.training(self.n)
+
+    def noise_stream(self, rows: slice) -> np.random.Generator:
+        return stream(self.seed, "shift", "noise", self.n)
+
+    @cached_property
+    def X_target(self) -> FloatArray:
+        return self.p.unlabelled(self.n_unlabelled)
+
+    @cached_property
+    def test(self) -> Quadrature:
+        return Quadrature(self.p.test(self.n_test), np.full(self.n_test, 1 / self.n_test))
+
+    def ratio_at(self, X: FloatArray) -> FloatArray:
+        return np.exp(self.p.log_ratio(X))
+
+    @property
+    def ratio(self) -> FloatArray:
+        return self.ratio_at(self.X)
+
+    @cached_property
+    def weights(self) -> FloatArray:
+        return np.ones(self.n) if (weights := super().weights) is None else weights
+
+    @property
+    def ess(self) -> float:
+        if self.weights.max() > _UNDERFLOWING:
+            return effective_size(self.weights)
+        logs = self.p.log_ratio(self.X)
+        return effective_size(np.exp(logs - logs.max()))
+
+    @property
+    def sigma_p(self) -> FloatArray:
+        return self.p.sigma_p
+
+    @property
+    def sigma_q(self) -> FloatArray:
+        return self.p.sigma_q
 
 
 def _standard(rows: int, d: int, design: str, seed: int, purpose: str) -> FloatArray:

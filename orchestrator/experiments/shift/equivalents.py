@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from orchestrator.experiments.shift.covariates import ShiftSample
 from orchestrator.experiments.shift.profiles import Linearization
-from orchestrator.experiments.shift.sample import Sample
 from solvers.arrays import FloatArray
 from solvers.theory.equivalents import predict_variance
 
@@ -11,7 +11,7 @@ LARGEST_DIMENSION = 5000  # there are d²/2 quadratic features
 
 
 def predicted_variance(
-    sample: Sample, linear: Linearization, lam: FloatArray, noise: float
+    sample: ShiftSample, linear: Linearization, lam: FloatArray, noise: float
 ) -> FloatArray:
     """At each λ. The sample stands for p, in the means of the weights and of the higher terms."""
     n, d = sample.X.shape

@@ -24,9 +24,9 @@ from orchestrator.experiments.shift.profiles import (
     make_kernel,
     profile_of,
 )
-from orchestrator.experiments.solving import Seed
 from orchestrator.programs.interface import Traits
 from orchestrator.programs.part_registry import Part
+from orchestrator.simulation.cell import Seed
 from solvers.arrays import FloatArray
 
 OUTPUTS = {

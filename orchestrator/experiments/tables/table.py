@@ -1,40 +1,35 @@
 """The `table` experiment."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from inspect import Signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.experiments.solving import (
-    MEMORY,
-    SOLVER_ERROR,
-    Memory,
-    Rank,
-    Seed,
-    Solver,
-    Tol,
-    solving_of,
-)
+from orchestrator.errors import InputError
+from orchestrator.experiments.tables.domains import Origin, load
 from orchestrator.experiments.tables.encoding import Encoder
-from orchestrator.experiments.tables.hooks import (
-    cell_memory,
-    cell_pools,
-    check_cell,
-    draw_sample,
-    learn_encoder,
-)
-from orchestrator.experiments.tables.learner import LAMS, Learner, bandwidths
+from orchestrator.experiments.tables.sample import Pools, TableSample, group_labels, pools
+from orchestrator.parts.data import Settings, Shape
 from orchestrator.parts.estimators import ESTIMATORS, EstimatorPart
-from orchestrator.parts.estimators.ridge import Ridge
-from orchestrator.parts.estimators.transfer import Clip, RatioMethod, Relative
+from orchestrator.parts.estimators.base import Estimator
+from orchestrator.parts.estimators.wrappers import Centred, Standardised, Tuned
+from orchestrator.parts.inputs import Normal
 from orchestrator.parts.kernels import KERNELS, KernelPart, given_length_scale
-from orchestrator.parts.task import Fitted, Source, Task
-from orchestrator.parts.tuning import TUNING, TuningPart
-from orchestrator.programs.interface import TOL, About, DefaultWithout, Traits, vectorized
+from orchestrator.parts.quadrature import Quadrature
+from orchestrator.parts.scores import SquaredError
+from orchestrator.parts.tuning import TuningPart
+from orchestrator.parts.weights import Clip, RatioMethod, Relative
+from orchestrator.programs.interface import About, DefaultWithout, Traits
+from orchestrator.programs.part_registry import Part
+from orchestrator.simulation.cell import SOLVER_ERROR, Cell, experiment_of
+from orchestrator.simulation.scoring import scores_of
 from solvers.arrays import FloatArray
+from solvers.kernels.inner_product import InnerProduct
 from solvers.weighting.weights import MIN_ROWS
 
 OUTPUTS = {
@@ -47,130 +42,190 @@ OUTPUTS = {
     "solver_error": SOLVER_ERROR,
 }
 
-# A user's estimator may have arguments of its own by these names. So it is never given the first
-# set, and is given the second only where it has no default.
-WITHHELD = ("header", "sheet", "categories", "missing_values")
-ON_DEMAND = ("lam", "log_lam", "weights", "tune")
+LAMS = np.logspace(-8, 1, 19)
+LENGTH_SCALES = 2.0 ** np.arange(-2, 3)  # times √d, the size of a standardised row
 
 Dataset = Literal["diabetes", "breast_cancer", "digits", "iris", "wine"]
 
+_BYTES_PER_BYTE_READ = 25  # every cell of a file is a Python string until it is a number
 
-@Traits(revision=1, outputs=OUTPUTS, draw=draw_sample, memory=cell_memory, check=check_cell)
-@vectorized("n")
-def table(
-    *,
-    n: Annotated[int | NDArray[np.int64], About("labelled target rows", at_least=5)],
-    n_source: Annotated[int | None, About("source rows; unset, all", at_least=MIN_ROWS)] = None,
-    seed: Seed = 0,
+
+def _newly_offered(estimator: Signature, values: Mapping[str, Any]) -> list[str]:
+    names = ["header", "sheet", "categories", "missing_values", "tune"]
+    names += [] if values["lam"] is None else ["lam", "log_lam"]
+    taken = estimator.parameters.values()
+    return [each.name for each in taken if each.name in names and each.default is not each.empty]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table(Cell):
+    """Learning curves on a table, alone or with a source, scored on rows held out."""
+
+    n: Annotated[int | NDArray[np.int64], About("labelled target rows", at_least=5)]
+    n_source: Annotated[int | None, About("source rows; unset, all", at_least=MIN_ROWS)] = None
     estimator: Annotated[
         EstimatorPart,
         About("how to use the rows; with no source, ridge by default"),
         DefaultWithout(("source", "split"), "ridge"),
-    ] = "guarded",
-    kernel: Annotated[KernelPart, About("on standardised features")] = "gaussian",
-    source: Annotated[Path | None, About("the source's table, with target")] = None,
-    target: Annotated[Path | None, About("the target's table, with source")] = None,
-    file: Annotated[Path | None, About("one table; split gives it a source")] = None,
-    dataset: Annotated[
-        Dataset | None, About("a data set of scikit-learn's, in place of file")
-    ] = None,
-    split: Annotated[str | None, About("a formula that is true for the target's rows")] = None,
-    response: Annotated[str | None, About("the column to predict; a data set has its own")] = None,
-    features: Annotated[Sequence[str] | None, About("the columns to predict from")] = None,
-    exclude: Annotated[Sequence[str] | None, About("or the columns to leave out")] = None,
-    sep: Annotated[str | None, About("the separator; unset, a comma, semicolon, tab or |")] = None,
-    decimal: Annotated[Literal[".", ","] | None, About("the decimal mark; unset, a point")] = None,
-    encoding: Annotated[str, About("the files' text encoding")] = "utf-8-sig",
-    header: Annotated[bool | None, About("false, if no row names the columns")] = None,
-    sheet: Annotated[str | None, About("which sheet of a workbook")] = None,
+    ] = "guarded"
+    kernel: Annotated[KernelPart, About("on standardised features")] = "gaussian"
+    source: Annotated[Path | None, About("the source's table, with target")] = None
+    target: Annotated[Path | None, About("the target's table, with source")] = None
+    file: Annotated[Path | None, About("one table; split gives it a source")] = None
+    dataset: Annotated[Dataset | None, About("a data set of scikit-learn's, in place of file")] = (
+        None
+    )
+    split: Annotated[str | None, About("a formula that is true for the target's rows")] = None
+    response: Annotated[str | None, About("the column to predict; a data set has its own")] = None
+    features: Annotated[Sequence[str] | None, About("the columns to predict from")] = None
+    exclude: Annotated[Sequence[str] | None, About("or the columns to leave out")] = None
+    sep: Annotated[str | None, About("the separator; unset, a comma, semicolon, tab or |")] = None
+    decimal: Annotated[Literal[".", ","] | None, About("the decimal mark; unset, a point")] = None
+    encoding: Annotated[str, About("the files' text encoding")] = "utf-8-sig"
+    header: Annotated[bool | None, About("false, if no row names the columns")] = None
+    sheet: Annotated[str | None, About("which sheet of a workbook")] = None
     categories: Annotated[
         Sequence[str] | None, About("columns to read as labels, even if numbers")
-    ] = None,
+    ] = None
     missing_values: Annotated[
         Sequence[float] | Sequence[str] | None, About("more codes for a missing value")
-    ] = None,
+    ] = None
     missing: Annotated[
         Literal["refuse", "drop", "impute"], About("what to do about missing values")
-    ] = "refuse",
+    ] = "refuse"
     duplicates: Annotated[
         Literal["together", "independent"],
         About("whether rows with equal features stay on one side of each split"),
-    ] = "together",
-    test_fraction: Annotated[float, About("of the target's rows", above=0, below=1)] = 0.3,
+    ] = "together"
+    test_fraction: Annotated[float, About("of the target's rows", above=0, below=1)] = 0.3
     length_scale: Annotated[
         float | None, About("the bandwidth, in standard deviations; unset, it is learnt", above=0)
-    ] = None,
-    ratio_method: RatioMethod = "classifier",
-    relative: Relative = 0.0,
-    clip: Clip = 10.0,
-    tune: Annotated[TuningPart, About("how each phase picks its bandwidth and λ")] = "cv",
-    lam: Annotated[float | None, About("λ; unset, it is learnt", above=0, at_most=1e60)] = None,
-    solver: Solver = "auto",
-    rank: Rank = None,
-    tol: Tol = TOL,
-    memory: Memory = MEMORY,
-    client: Any = None,
-) -> dict[str, FloatArray | float]:
-    """Learning curves on a table, alone or with a source, scored on rows held out."""
-    cell = dict(locals())
-    sizes = [int(size) for size in np.atleast_1d(n)]
-    largest: dict[str, Any] = cell | {"n": max(sizes)}
-    check_cell(**largest)
-    rows = cell_pools(cell)
-    drawn = rows.sample(max(sizes), n_source, seed)
-    unit = KERNELS.make(kernel)
-    # A path would lead a user's estimator to the test rows.
-    offered = {
-        name: value
-        for name, value in cell.items()
-        if not isinstance(value, Path) and name not in WITHHELD
-    }
-    del offered["lam"]  # it comes with each fit
-    offered |= {"n_source": len(drawn.X_source), "kernel": unit}
-    if given := given_length_scale(kernel):
-        kernels = {given: unit}
-    else:
-        kernels = bandwidths(unit, length_scale, len(drawn.features))
-    lams = LAMS if lam is None else np.array([lam])
-    on_demand = ON_DEMAND if len(drawn.X_source) else (*ON_DEMAND, "X_source", "y_source")
-    method = ESTIMATORS.make(estimator, ratio_method=ratio_method, relative=relative, clip=clip)
+    ] = None
+    ratio_method: RatioMethod = "classifier"
+    relative: Relative = 0.0
+    clip: Clip = 10.0
+    tune: Annotated[TuningPart, About("how each phase picks its bandwidth and λ")] = "cv"
+    lam: Annotated[float | None, About("λ; unset, it is learnt", above=0, at_most=1e60)] = None
+    _encoder: Encoder | None = None  # known once the rows are drawn
 
-    results = []
-    encoder: Encoder | None = None
-    for size in sizes:
-        previous, encoder = encoder, learn_encoder(rows.domains, drawn, size, method)
-        if encoder != previous:  # or else the fit to the source still holds
-            sample = drawn.encoded(encoder, rows.domains)
-            whole = Task(
-                sample.X,
-                sample.y,
-                unit,
-                solving_of(cell),
-                X_target=sample.X_target,
-                parameters=offered,
+    TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered)
+    VECTORIZED, IDLE = ("n",), ("relative", "clip", "tol")
+
+    @cached_property
+    def pools(self) -> Pools:
+        return pools(load(Origin.of(vars(self))), self.test_fraction, self.duplicates)
+
+    @property
+    def gives(self) -> Collection[str]:
+        # The source's rows are not scaled like those that a λ is tuned on.
+        source = () if "lam" in self.method.needs else ("X_source", "y_source")
+        return {"lam", "X_target", "weighted learner", *source}
+
+    @property
+    def shape(self) -> Shape:
+        rows = self.pools
+        d = sum(len(levels) or 1 for levels in rows.domains.levels)
+        return Shape(int(self.n), d, rows.n_test, self.n_source or len(rows.source))
+
+    def probe(self) -> FloatArray:
+        return Normal().probe(self.shape.d) / 4
+
+    def settings(self) -> Settings:
+        settings = self.solving_with(self.once("kernel", lambda: KERNELS.make(self.kernel)))
+        settings = replace(
+            settings, parameters={**self.parameters, "n_source": self.shape.n_source}
+        )
+        return settings if self.lam is None else settings.at(np.array([self.lam]))
+
+    @property
+    def tuning(self) -> Part:
+        return self.tune
+
+    def rivals(self, settings: Settings) -> Sequence[Settings]:
+        """Each λ, for the kernel at each length scale."""
+        unit, settings = settings.kernel, settings.at(LAMS) if self.lam is None else settings
+        if given := given_length_scale(self.kernel):
+            return [replace(settings, length_scale=given)]
+        # An inner-product kernel divides by d itself, and its narrow forms only blow up.
+        typical = (
+            4.0 if isinstance(unit, InnerProduct) else np.sqrt(len(self.pools.domains.features))
+        )
+        scales = [self.length_scale] if self.length_scale else (typical * LENGTH_SCALES).tolist()
+        return [replace(settings, kernel=unit.stretched(s), length_scale=s) for s in scales]
+
+    def wrap(self, estimator: Estimator) -> Estimator:
+        if "lam" not in estimator.needs:  # a user's, which takes the table in its own units
+            return estimator
+        tuned = Tuned(Centred(estimator), self.rule, self.rivals, is_hasty=True)
+        indicators = self._encoder.indicators if self._encoder else ()
+        return Standardised(tuned, indicators, partial(group_labels, duplicates=self.duplicates))
+
+    def check(self) -> None:
+        rows, method = self.pools, self.method
+        rows.check_sizes(int(self.n), self.n_source, Origin.of(vars(self)).has_source)
+        if (
+            not len(rows.source)
+            and method.fits_source
+            and {"X_source", "y_source"} & {*method.needs}
+        ):
+            raise InputError(
+                f"the estimator {ESTIMATORS.name(self.estimator)} learns from a source, but one "
+                "table with no split has no source. Give split, or source and target, or choose an "
+                "estimator such as ridge."
             )
-            learner = Learner(
-                whole, Ridge(), TUNING.make(tune), kernels, duplicates, lams, encoder.indicators
+        length_scale = KERNELS.given(self.kernel).get("length_scale", self.length_scale)
+        if not self.is_tuned and None in (self.lam, length_scale):
+            raise InputError("tune: none needs both lam and length_scale. Give them, or use cv.")
+        if isinstance(length_scale, tuple) and any(rows.domains.levels):
+            raise InputError(
+                "a list of length scales needs features that are all numbers, since a category "
+                "becomes several columns. Give one length scale, or leave the categories out."
             )
-            related = Source(sample.X_source, sample.y_source, learner)
-            whole = replace(whole, source=related, on_demand=on_demand)
-        task = replace(whole.rows(np.arange(size)), parameters=offered | {"n": size})
-        if "lam" in method.needs:
-            fitted = replace(learner, task=task, estimator=method)(task.X, task.y)
-        else:
-            fitted = method.fit(task)
-        errors = fitted(sample.X_test)[:, 0] - sample.y_test
-        results.append({"test_error": np.mean(errors**2), **_details(fitted)})
-    outputs = {name: np.array([at_n[name] for at_n in results]) for name in results[0]}
-    return {
-        **{name: values.reshape(np.shape(n))[()] for name, values in outputs.items()},
-        "rows_dropped": rows.rows_dropped,
-    }
+        super().check()
+        if "weighted learner" in method.needs:
+            rows.check_overlap()
+
+    def peak_bytes(self) -> float:
+        domains = self.pools.domains
+        reading = _BYTES_PER_BYTE_READ * domains.bytes_read
+        return 64 * len(domains.X) * self.shape.d + max(reading, self.working_bytes())
+
+    @property
+    def drawn(self) -> TableSample:
+        """With all the target's rows, of which each n takes the first."""
+        rows = self.pools
+        return self.once("drawn", lambda: rows.sample(len(rows.target), self.n_source, self.seed))
+
+    def encoder(self) -> Encoder:
+        """From the rows that the estimator is fitted to."""
+        drawn, method = self.drawn, self.method
+        fitted = [drawn.X[: self.n]] * method.fits_target + [drawn.X_source] * method.fits_source
+        return Encoder.learn(self.pools.domains, np.concatenate(fitted))
+
+    def draw(self) -> TableSample:
+        self.check()
+        sample = self.pools.sample(int(self.n), self.n_source, self.seed)
+        return sample.encoded(self.encoder(), self.pools.domains)
+
+    def outputs(self) -> Mapping[str, Any]:
+        self.check()
+        if (encoder := self.encoder()) not in self._kept:  # or else the fit to the source holds
+            self._kept.pop(self._kept.get("encoder"), None)
+            sample = self.drawn.encoded(encoder, self.pools.domains)
+            kept = sample, sample.data(), replace(self, _encoder=encoder).fitter
+            self._kept.update({"encoder": encoder, encoder: kept})
+        sample, data, fitter = self._kept[encoder]
+        fitted = fitter.fit(data.rows(np.arange(int(self.n))), self.settings())
+        test = Quadrature(sample.X_test, np.full(len(sample.y_test), 1 / len(sample.y_test)))
+        scores = {"test_error": SquaredError(), **self.named_scores}
+        outputs: dict[str, Any] = scores_of(fitted, lambda T: sample.y_test[:, None], test, scores)
+
+        # Those of the last phase. A mixture has no one last phase.
+        details = {name.removesuffix("_source"): value for name, value in fitted.details.items()}
+        if "lam_selected" in details:
+            details["log_lam"] = np.log(details["lam_selected"])
+        outputs |= {"share": details["share"]} if "share" in details else details
+        return outputs | {"rows_dropped": self.pools.rows_dropped, "solver_error": fitted.error}
 
 
-def _details(fitted: Fitted) -> dict[str, float]:
-    """Those of the last phase. A mixture has no one last phase."""
-    details = {name.removesuffix("_source"): value for name, value in fitted.details.items()}
-    details = {"share": details["share"]} if "share" in details else details
-    details["solver_error"] = fitted.error
-    return {name: np.asarray(value).item() for name, value in details.items()}
+table = experiment_of(Table)

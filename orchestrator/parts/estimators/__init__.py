@@ -9,8 +9,8 @@ from orchestrator.programs.part_registry import Part, Registry
 ESTIMATORS: Registry[Estimator] = Registry(
     "estimator",
     {
-        "ridge": f"{__name__}.ridge:Ridge",
-        "fixed": f"{__name__}.ridge:Ridge",
+        "ridge": f"{__name__}.spectral:Ridge",
+        "fixed": f"{__name__}.spectral:Ridge",
         "flow": f"{__name__}.spectral:Flow",
         "descent": f"{__name__}.spectral:Descent",
         "cutoff": f"{__name__}.spectral:Cutoff",
@@ -20,7 +20,7 @@ ESTIMATORS: Registry[Estimator] = Registry(
         "sketch": f"{__name__}.cheaper:Sketch",
         "divided": f"{__name__}.cheaper:Divided",
         "adaptive": f"{__name__}.smoothness:TrainAndValidate",
-        "lepski": f"{__name__}.lepski:Lepski",
+        "lepski": f"{__name__}.smoothness:Lepski",
         "matern": f"{__name__}.smoothness:ImposedMatern",
         "variable_bandwidth": f"{__name__}.smoothness:VariableBandwidth",
         "target_only": f"{__name__}.transfer:TargetOnly",

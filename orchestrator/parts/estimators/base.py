@@ -1,75 +1,143 @@
 """What every estimator does, and what those that are linear in y do besides."""
 
-from collections.abc import Collection
-from typing import Protocol
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
-from orchestrator.parts.task import Fitted, Task
+import numpy as np
+
+from orchestrator.errors import InputError
+from orchestrator.parts.data import Data, Fitted, Settings, Shape
+from orchestrator.parts.kernels import check_kernel
+from orchestrator.parts.quadrature import Quadrature
 from solvers.arrays import FloatArray, spans
-from solvers.auto import peak_bytes
-from solvers.kernels.base import Kernel
-from solvers.problem import Sizes
-from solvers.smoother import Smoothed, Solving, from_identity, smoother_memory, with_identity
+from solvers.auto import METHODS, peak_bytes
+from solvers.kernels.gaussian import Gaussian
+from solvers.kernels.linear import Linear
+from solvers.measures import FilteredFit
+from solvers.method import Unsuitable
+from solvers.smoother import Smoothed, from_identity, smoother_memory
+from solvers.spectral.bases import Basis
 
-_LARGEST_IDENTITY = 500  # the most rows at which S is found by fitting each column of I
+Wrap = Callable[["Estimator"], "Estimator"]
 
 
 class Estimator:
-    solvers: Collection[str] | None = None  # those that it works under, if not all
+    is_linear = False  # f̂ = Sy for a matrix S that does not depend on y; it has `path` and `smooth`
+    is_ridge = False  # on the kernel's own space, which is what the theory describes
+    is_penalised = False  # ridge on any space, whose leave-one-out error has a closed form
+    halves_rows = False  # it trains on the first half of the rows
+    fits_target, fits_source = True, False
 
     @property
     def needs(self) -> Collection[str]:
-        """What the experiment must give it, by the names of `refuse_unmet`."""
+        """What the experiment must give it: parameters, or the keys of `NEEDS`."""
         return ()
 
-    def fit(self, task: Task) -> Fitted:
+    def fit(self, data: Data, settings: Settings) -> Fitted:
         raise NotImplementedError
 
-    def imposed(self, kernel: Kernel, d: int) -> Kernel | None:
-        """The kernel that it hands to the solver, if any. `InputError` if it cannot run in d."""
-        return kernel
+    def within(self, wrap: Wrap, learner: "Estimator") -> "Estimator":
+        """As an experiment runs it, which has `wrap` for fitting any one set of rows.
 
-    def fewest_rows(self) -> int:
-        return 1
+        `learner` is what that experiment fits in each phase of transfer.
+        """
+        return wrap(self)
 
-    def memory(self, sizes: Sizes, solving: Solving) -> float:
-        """The peak bytes of one fit."""
-        n, d, k, lams = sizes
-        method, rank = solving.method, solving.rank
-        return peak_bytes(n, d, k=k, lams=lams, method=method, rank=rank, memory=solving.memory)
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        """Raise `InputError` unless it can run at these sizes, on rows like X."""
+        kernel, solver, rank = settings.kernel, settings.solving.method, settings.solving.rank
+        check_kernel(kernel, X)
+        if solver == "mercer" and (type(kernel) is not Gaussian or shape.d > 3):
+            raise InputError("solver: mercer is for the Gaussian kernel at d ≤ 3. Use auto.")
+        if solver != "auto":
+            try:
+                METHODS[solver].require(kernel, shape.d)
+            except Unsuitable as reason:
+                raise InputError(f"solver: {reason}. Use solver: auto.") from None
+        if rank is not None and solver not in ("auto", "nystrom"):
+            raise InputError(f"rank asks for the Nyström estimator, so solver cannot be {solver}.")
 
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        """The peak bytes of one fit to this many columns of responses."""
+        n, d, by, lams = shape.n, shape.d, settings.solving, len(settings)
+        return peak_bytes(
+            n, d, k=columns, lams=lams, method=by.method, rank=by.rank, memory=by.memory
+        )
 
-class LinearPath(Protocol):
-    """A predictor from T to (len(T), columns of Y, λ), and the solver's error at each λ."""
+    def has_basis(self, shape: Shape, settings: Settings) -> bool:
+        """Whether it decomposes such a sample, and so has `basis` and `measure`."""
+        return False
 
-    def __call__(self, T: FloatArray, /) -> FloatArray: ...
+    def has_features(self, settings: Settings) -> bool:
+        """Whether it decomposes features, in place of the kernel at the rows."""
+        return type(settings.kernel) is Linear
 
-    @property
-    def error(self) -> FloatArray: ...
-
-
-class Linear(Estimator):
-    """f̂ = S y for a matrix S that does not depend on y, so its bias and variance are exact."""
-
-    needs = ("lam",)
-
-    def path(self, task: Task, Y: FloatArray) -> LinearPath:
-        """The fits to each column of Y, (n, k), in place of the task's y."""
+    def basis(self, data: Data, settings: Settings) -> Basis:
         raise NotImplementedError
 
-    def is_exact(self, n: int, d: int, n_test: int, kernel: Kernel, solving: Solving) -> bool:
-        """Whether `smooth` is affordable."""
-        return n <= _LARGEST_IDENTITY and smoother_memory(n, n_test) <= solving.memory
+    def measure(self, data: Data, settings: Settings) -> FilteredFit:
+        raise NotImplementedError
 
-    def fit(self, task: Task) -> Fitted:
-        path = self.path(task, task.y[:, None])
-        return Fitted(lambda T: path(T)[:, 0], {"log_lam": task.log_lam}, [path])
+    def is_exact(self, shape: Shape, settings: Settings) -> bool:
+        """Whether `smooth` is affordable. The solver's name has no say in it."""
+        needed = smoother_memory(shape.n + shape.n_source * self.fits_source, shape.n_test)
+        return self.is_linear and needed <= settings.solving.memory
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        """The fits to each column of the responses, from T to (len(T), columns, settings)."""
+        raise NotImplementedError
 
     def smooth(
-        self, task: Task, Y: FloatArray, T: FloatArray, masses: FloatArray
+        self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
     ) -> list[Smoothed]:
-        """SY and Σₜ massₜ‖Sₜ‖² at each λ, from the fit to the columns of the identity."""
-        n, results = len(Y), []
-        for some in spans(len(task.log_lam), task.solving.smoothers_at_once(n, len(T))):
-            path = self.path(task.settings(some), with_identity(Y))
-            results += from_identity(path(T), path.error, Y.shape[1], masses)
+        """Sy and the variance at each setting, where each response has noise of that `sd`."""
+        Y, results = data.responses, []
+        noises = np.diag(sd)[:, : len(Y) if self.fits_source else len(data.X)]
+        both = data.with_responses(np.hstack([Y, noises]))
+        at_once = settings.solving.smoothers_at_once(noises.shape[1], len(test.nodes))
+        for some in spans(len(settings), at_once):
+            path = self.path(both, settings[some])
+            results += from_identity(path(test.nodes), path.error, Y.shape[1], test.weights)
         return results
+
+    def smoothing_memory(self, shape: Shape, settings: Settings) -> float:
+        n = shape.n + shape.n_source * self.fits_source
+        some = settings[: settings.solving.smoothers_at_once(n, shape.n_test)]
+        return self.memory(shape, some, n + 2) + 8 * n * (3 * n + (len(some) + 1) * shape.n_test)
+
+
+class LinearEstimator(Estimator):
+    is_linear = True
+    needs: Collection[str] = ("lam",)
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        path = self.path(replace(data, y=data.y[:, None]), settings)
+        return Fitted(lambda T: path(T)[:, 0], {"log_lam": settings.log_lam}, [path])
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapper(Estimator):
+    """An estimator that is made of another."""
+
+    inner: Estimator
+
+    @property
+    def halves_rows(self) -> bool:  # type: ignore[override]
+        return self.inner.halves_rows
+
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        self.inner.check(shape, settings, X)
+
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        return self.inner.memory(shape, settings, columns)
+
+
+NEEDS = {
+    "X_source": "rows from a source (as in transfer and table)",
+    "y_source": "rows from a source (as in transfer and table)",
+    "X_target": "unlabelled rows from the test law",
+    "smoothness": "a Sobolev smoothness and a constant C (as in sobolev_rate and transfer)",
+    "truth": "the function that the fit estimates",
+    "test law": "a law to draw test inputs from (as in regression)",
+    "weighted learner": "a learner that takes weights (as in table)",
+}

@@ -1,22 +1,21 @@
 """Ridge regression made cheaper: on fewer functions, or on parts of the sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.parts.estimators.base import Linear, LinearPath
-from orchestrator.parts.estimators.ridge import Ridge
-from orchestrator.parts.estimators.spectral import Spectral
-from orchestrator.parts.task import Task, worst_error
+from orchestrator.parts.data import Data, Decompositions, Fitted, Settings, Shape
+from orchestrator.parts.estimators.base import LinearEstimator
+from orchestrator.parts.estimators.spectral import Ridge, Spectral
+from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray, Indices
 from solvers.kernels.base import Kernel
-from solvers.problem import Sizes
-from solvers.smoother import Smoothed, Solving
+from solvers.smoother import Smoothed
 from solvers.spectral import features
 from solvers.spectral.bases import Basis, Features, feature_basis
 
@@ -25,104 +24,107 @@ from solvers.spectral.bases import Basis, Features, feature_basis
 class OnFeatures(Spectral):
     rank: Annotated[int, About("the number of functions", at_least=1, at_most=20_000)]
 
-    def features(self, task: Task) -> Features:
+    is_penalised = True
+
+    def features(self, X: FloatArray, kernel: Kernel, seed: int) -> Features:
         raise NotImplementedError
 
-    def has_basis(self, n: int, d: int, n_test: int, kernel: Kernel, solving: Solving) -> bool:
+    def has_basis(self, shape: Shape, settings: Settings) -> bool:
         return True
 
-    def basis(self, task: Task) -> Basis:
-        return task.remembered(
-            self, lambda: feature_basis(self.features(task), task.X, task.weights)
-        )
+    is_exact = has_basis
 
-    def memory(self, sizes: Sizes, solving: Solving) -> float:
-        side = min(self.rank, sizes.n)
-        return 8 * (6 * side**2 + 4 * self.rank * min(sizes.n, 2048) + 4 * sizes.n * sizes.k)
+    def has_features(self, settings: Settings) -> bool:
+        return True
+
+    def basis(self, data: Data, settings: Settings) -> Basis:
+        def decompose() -> Basis:
+            made = self.features(data.X, settings.kernel, settings.solving.seed)
+            return feature_basis(made, data.X, data.weights)
+
+        return settings.decompositions.of(self, data, settings, decompose)
+
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        n, rank = shape.n, self.rank
+        return 8 * (6 * min(rank, n) ** 2 + rank * (4 * min(n, 2048) + 3 * shape.n_test))
 
 
 class Nystrom(OnFeatures):
     """Ridge on the span of the kernel at `rank` rows, drawn uniformly."""
 
-    def features(self, task: Task) -> Features:
-        order = stream(task.solving.seed, "centres", len(task.X)).permutation(len(task.X))
-        return features.nystrom_features(task.kernel, task.X[order[: self.rank]])
+    def features(self, X: FloatArray, kernel: Kernel, seed: int) -> Features:
+        order = stream(seed, "centres", len(X)).permutation(len(X))
+        return features.nystrom_features(kernel, X[order[: self.rank]])
 
 
 class RandomFeatures(OnFeatures):
     """Ridge on `rank` random features of the kernel."""
 
-    def imposed(self, kernel: Kernel, d: int) -> Kernel:
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         try:
-            features.random_features(kernel, d, 1, stream(0))
+            self.features(X, settings.kernel, 0)
         except ValueError as error:
             raise InputError(str(error)) from None
-        return kernel
+        super().check(shape, settings, X)
 
-    def features(self, task: Task) -> Features:
-        rng = stream(task.solving.seed, "features", self.rank)
-        return features.random_features(task.kernel, task.X.shape[1], self.rank, rng)
+    def features(self, X: FloatArray, kernel: Kernel, seed: int) -> Features:
+        rng = stream(seed, "features", self.rank)
+        return features.random_features(kernel, X.shape[1], self.rank, rng)
 
 
 class Sketch(OnFeatures):
     """Ridge with its coefficients confined to a Gaussian sketch of `rank` dimensions."""
 
-    def features(self, task: Task) -> Features:
-        n = len(task.X)
-        sketch = stream(task.solving.seed, "sketch", n).standard_normal((min(self.rank, n), n))
-        return features.sketch_features(task.kernel, task.X, np.linalg.qr(sketch.T)[0])
+    def features(self, X: FloatArray, kernel: Kernel, seed: int) -> Features:
+        sketch = stream(seed, "sketch", len(X)).standard_normal((min(self.rank, len(X)), len(X)))
+        return features.sketch_features(kernel, X, np.linalg.qr(sketch.T)[0])
 
-    def memory(self, sizes: Sizes, solving: Solving) -> float:
-        return super().memory(sizes, solving) + 32 * sizes.n * min(self.rank, sizes.n)
-
-
-@dataclass(frozen=True, eq=False)
-class _Average:
-    paths: Sequence[LinearPath]
-
-    def __call__(self, T: FloatArray) -> FloatArray:
-        return np.asarray(sum(path(T) for path in self.paths) / len(self.paths))
-
-    @property
-    def error(self) -> FloatArray:
-        return worst_error(self.paths)
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        return super().memory(shape, settings) + 32 * shape.n * min(self.rank, shape.n)
 
 
 @dataclass(frozen=True)
-class Divided(Linear):
+class Divided(LinearEstimator):
     """The mean of ridge fits to equal parts of the sample, each with the same λ and its own n."""
 
     parts: Annotated[int, About("the number of parts", at_least=1)]
 
-    def is_exact(self, n: int, d: int, n_test: int, kernel: Kernel, solving: Solving) -> bool:
-        return Ridge().is_exact(-(-n // self.parts), d, n_test, kernel, solving)
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        if shape.n < self.parts:
+            raise InputError(f"its parts need {self.parts} rows, and it is fitted to {shape.n}.")
+        Ridge().check(self._largest(shape), settings, X)
 
-    def memory(self, sizes: Sizes, solving: Solving) -> float:
-        part = sizes._replace(n=-(-sizes.n // self.parts))
-        return Ridge().memory(part, solving) + 8 * sizes.n * sizes.k * sizes.lams
+    def is_exact(self, shape: Shape, settings: Settings) -> bool:
+        return Ridge().is_exact(self._largest(shape), settings)
 
-    def fewest_rows(self) -> int:
-        return self.parts
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        coefficients = 8 * shape.n * columns * len(settings)
+        return Ridge().memory(self._largest(shape), settings, columns) + coefficients
 
-    def path(self, task: Task, Y: FloatArray) -> LinearPath:
-        return _Average([Ridge().path(part, Y[rows]) for part, rows in self._split(task)])
+    def smoothing_memory(self, shape: Shape, settings: Settings) -> float:
+        return Ridge().smoothing_memory(self._largest(shape), settings)
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        paths = [Ridge().path(data.rows(rows), at) for rows, at in self._split(data, settings)]
+        return Fitted(lambda T: np.asarray(sum(f(T) for f in paths) / self.parts), solves=paths)
 
     def smooth(
-        self, task: Task, Y: FloatArray, T: FloatArray, masses: FloatArray
+        self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
     ) -> list[Smoothed]:
-        shape = len(task.lam), len(T), Y.shape[1]
-        predictions, (norms, error) = np.zeros(shape), np.zeros((2, len(task.lam)))
-        for part, rows in self._split(task):
-            for at, smoothed in enumerate(Ridge().smooth(part, Y[rows], T, masses)):
-                predictions[at] += smoothed.predictions / self.parts
-                norms[at] += smoothed.squared_norm / self.parts**2
-                error[at] = max(error[at], smoothed.error)
+        predictions = np.zeros((len(settings), len(test.nodes), data.y.shape[1]))
+        norms, error = np.zeros((2, len(settings)))
+        for rows, at in self._split(data, settings):
+            for index, part in enumerate(Ridge().smooth(data.rows(rows), at, test, sd[rows])):
+                predictions[index] += part.predictions / self.parts
+                norms[index] += part.squared_norm / self.parts**2
+                error[index] = max(error[index], part.error)
         return list(map(Smoothed, predictions, norms, error))
 
-    def _split(self, task: Task) -> Iterator[tuple[Task, Indices]]:
+    def _largest(self, shape: Shape) -> Shape:
+        return shape._replace(n=-(-shape.n // self.parts))
+
+    def _split(self, data: Data, settings: Settings) -> Iterator[tuple[Indices, Settings]]:
         """Interleaved, so that each part of a grid covers the domain."""
-        if len(task.X) < self.parts:
-            raise ValueError(f"{len(task.X)} rows cannot be divided into {self.parts} parts.")
         for first in range(self.parts):
-            rows = np.arange(first, len(task.X), self.parts)
-            yield replace(task.rows(rows), shared={}), rows
+            apart = Decompositions(settings.decompositions.repay)
+            yield np.arange(first, len(data.X), self.parts), replace(settings, decompositions=apart)

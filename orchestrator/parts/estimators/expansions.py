@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from orchestrator.errors import InputError
+from orchestrator.parts.data import Data, Fitted, Settings, Shape
 from orchestrator.parts.estimators.base import Estimator
-from orchestrator.parts.estimators.transfer import offset_by
-from orchestrator.parts.task import Fitted, Task
+from orchestrator.parts.estimators.transfer import FixedOffset
 from solvers.arrays import FloatArray
-from solvers.kernels.base import Kernel
-from solvers.problem import Sizes
-from solvers.smoother import Solving
+from solvers.method import Predictor
 from solvers.validation import fold_rows
 
 Design = Callable[[FloatArray, int], FloatArray]
@@ -39,34 +37,19 @@ def largest_size(n: int) -> int:
     return max(1, min(n // 2, round(6 * n ** (1 / 3))))
 
 
-@dataclass(frozen=True, eq=False)
-class BasisExpansion:
-    """A predictor with one setting."""
-
-    design: Design
-    coefficients: FloatArray  # (size, 1)
-
-    def __call__(self, T: FloatArray) -> FloatArray:
-        return self.design(T[:, 0], len(self.coefficients)) @ self.coefficients
-
-
-def fit_b_splines(X: FloatArray, y: FloatArray) -> BasisExpansion:
+def fit_b_splines(X: FloatArray, y: FloatArray) -> Predictor:
     """The knots span the rows, and the fit is constant beyond them, where a cubic would run off."""
     ends = X.min(), X.max()
     return fit_expansion(lambda x, size: b_splines(np.interp(x, ends, (0, 1)), size), X, y)
 
 
-def fit_cosines(X: FloatArray, y: FloatArray) -> BasisExpansion:
-    return fit_expansion(cosines, X, y)
-
-
-def fit_expansion(design: Design, X: FloatArray, y: FloatArray) -> BasisExpansion:
+def fit_expansion(design: Design, X: FloatArray, y: FloatArray) -> Predictor:
     y = y.reshape(len(X), 1)
     sizes = np.unique(np.geomspace(1, largest_size(len(X)), 20).round().astype(int))
     folds = [held for _, held in fold_rows(len(X))]
     size = min(sizes.tolist(), key=lambda size: _held_out_loss(design(X[:, 0], size), y, folds))
     coefficients = np.linalg.lstsq(design(X[:, 0], size), y)[0]
-    return BasisExpansion(design, np.asarray(coefficients, dtype=float))
+    return lambda T: design(T[:, 0], size) @ coefficients
 
 
 def _held_out_loss(basis: FloatArray, y: FloatArray, folds: list[np.ndarray]) -> float:
@@ -80,26 +63,28 @@ def _held_out_loss(basis: FloatArray, y: FloatArray, folds: list[np.ndarray]) ->
     return float(sum(np.sum((rows @ fit - values) ** 2) for (rows, values), fit in pairs))
 
 
-class _ExpansionOffset(Estimator):
-    needs = ("X_source", "smoothness")
+@dataclass(frozen=True)
+class _LeastSquares(Estimator):
+    learn: Callable[[FloatArray, FloatArray], Predictor]
 
-    def imposed(self, kernel: Kernel, d: int) -> None:
-        if d > 1:
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        return Fitted(self.learn(data.X, data.y))
+
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        if shape.d > 1:
             raise InputError("a basis expansion is for d = 1 only. Skip other cells with `where`.")
 
-    def memory(self, sizes: Sizes, solving: Solving) -> float:
-        return 3 * 8 * sizes.n * largest_size(sizes.n)
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        return 3 * 8 * shape.n * largest_size(shape.n)
 
 
-class CosineOffset(_ExpansionOffset):
+class CosineOffset(FixedOffset):
     """The two phases of satl by least squares on cosines. For d = 1."""
 
-    def fit(self, task: Task) -> Fitted:
-        return offset_by(lambda X, y: Fitted(fit_cosines(X, y)), task)
+    learner = _LeastSquares(lambda X, y: fit_expansion(cosines, X, y))
 
 
-class SplineOffset(_ExpansionOffset):
+class SplineOffset(FixedOffset):
     """The two phases of satl by least squares on B-splines. For d = 1."""
 
-    def fit(self, task: Task) -> Fitted:
-        return offset_by(lambda X, y: Fitted(fit_b_splines(X, y)), task)
+    learner = _LeastSquares(fit_b_splines)

@@ -7,14 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.parts.estimators.base import Estimator
-from orchestrator.parts.task import Fitted, Task
+from orchestrator.parts.data import Data, Fitted, Settings, Shape, side_by_side
+from orchestrator.parts.estimators.base import Estimator, Wrap
 from orchestrator.programs.interface import call_with_named, required_after
-from solvers.arrays import FloatArray
-from solvers.kernels.base import Kernel
-from solvers.method import Predictor
-from solvers.problem import Sizes
-from solvers.smoother import Solving, dense_memory
+from solvers.arrays import FloatArray, spans
+from solvers.smoother import dense_memory
+
+
+def takes(function: Callable[..., Any], *names: str) -> bool:
+    named = inspect.signature(function).parameters.values()
+    return any(each.name in names or each.kind is each.VAR_KEYWORD for each in named)
+
+
+def call_own(function: Callable[..., Any], data: Data, settings: Settings, *first: Any) -> Any:
+    """Call it on X, y and what it names. It gets copies, since it may work in place."""
+    offered = {**settings.parameters, "kernel": settings.kernel, "weights": data.row_weights}
+    if data.unlabelled is not None and takes(function, "X_target"):
+        offered["X_target"] = data.unlabelled()
+    if data.source is not None:
+        offered |= {"X_source": data.source.X, "y_source": data.source.y}
+    for name in ("lam", "log_lam", "C"):
+        offered.pop(name, None)
+        if len(settings) == 1 and not np.isnan(value := getattr(settings, name).item()):
+            offered[name] = value
+    copies = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in offered.items()}
+    return call_with_named(function, *first, data.X.copy(), data.y.copy(), **copies)
 
 
 @dataclass(frozen=True)
@@ -29,46 +46,37 @@ class OwnEstimator(Estimator):
     def needs(self) -> Collection[str]:
         return {name.replace("log_lam", "lam") for name in required_after(2, self.function)}
 
-    def imposed(self, kernel: Kernel, d: int) -> None:
-        return None
+    @property
+    def fits_source(self) -> bool:  # type: ignore[override]
+        return "lam" not in self.needs
 
-    def memory(self, sizes: Sizes, solving: Solving) -> float:
-        return min(solving.memory, dense_memory(sizes.n, 0))  # a guess: a kernel method's
+    @property
+    def reads_settings(self) -> bool:
+        return takes(self.function, "lam", "log_lam", "C")
 
-    def fit(self, task: Task) -> Fitted:
-        withheld = set(task.on_demand) - required_after(2, self.function)
-        data: dict[str, Any] = {
-            "weights": np.ones(len(task.X)) if task.weights is None else task.weights,
-            "X_target": task.X_target,
-            "X_source": task.source and task.source.X,
-            "y_source": task.source and task.source.y,
-        }
-        lams = {"lam": task.lam, "log_lam": task.log_lam}
-        by_setting: dict[str, Any] = {"C": task.C, **lams}
-        parameters = {k: v for k, v in task.parameters.items() if k not in withheld}
-        data, by_setting = (
-            {k: v for k, v in given.items() if v is not None and k not in withheld}
-            for given in (data, by_setting)
-        )
-        named = inspect.signature(self.function).parameters.values()
-        varies = any(each.name in by_setting or each.kind is each.VAR_KEYWORD for each in named)
-        predictors = []
-        for index in range(len(task.log_lam) if varies else 1):
-            setting = {name: float(values[index]) for name, values in by_setting.items()}
-            predictors.append(self._fit(task, {**parameters, **data, **setting}))
-        return Fitted(lambda T: np.column_stack([predict(T) for predict in predictors]))
+    def within(self, wrap: Wrap, learner: Estimator) -> Estimator:
+        return wrap(self) if self.reads_settings else self
 
-    def _fit(self, task: Task, offered: dict[str, Any]) -> Predictor:
-        """On copies, since it may work in place."""
-        copies = {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in offered.items()}
-        fitted = call_with_named(self.function, task.X.copy(), task.y.copy(), **copies)
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        """It need not use the kernel or the solver."""
+
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        n = shape.n + shape.n_source * self.fits_source
+        return min(settings.solving.memory, dense_memory(n, shape.n_test))  # a kernel method's
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        count = len(settings) if self.reads_settings else 1
+        return side_by_side([self._fit(data, settings[one]) for one in spans(count, 1)])
+
+    def _fit(self, data: Data, settings: Settings) -> Fitted:
+        fitted = call_own(self.function, data, settings)
         predict = getattr(fitted, "predict", fitted)
         if not callable(predict):
             raise TypeError(
                 f"the estimator returned {type(predict).__name__}, not a function of new rows. "
                 "Return one, or a fitted model."
             )
-        return lambda T: _checked(predict(T.copy()), len(T))
+        return Fitted(lambda T: _checked(predict(T.copy()), len(T)))
 
 
 def _checked(predictions: Any, rows: int) -> FloatArray:
@@ -80,4 +88,4 @@ def _checked(predictions: Any, rows: int) -> FloatArray:
             f"the estimator's predictions have shape {values.shape} for {rows} rows. "
             "They must be one finite number a row."
         )
-    return values.ravel()
+    return values.reshape(rows, 1)

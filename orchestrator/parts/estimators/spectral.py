@@ -1,19 +1,19 @@
 """Estimators that filter a spectrum. Those of one sample share its decomposition."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
 
-from orchestrator.parts.estimators.base import Linear, LinearPath
-from orchestrator.parts.task import Task
+from orchestrator.errors import InputError
+from orchestrator.parts.data import Data, Fitted, KnownError, Settings, Shape, side_by_side
+from orchestrator.parts.estimators.base import LinearEstimator
+from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
 from solvers.arrays import FloatArray, spans
-from solvers.kernels import linear
-from solvers.kernels.base import Kernel
+from solvers.kernels.linear import Linear
 from solvers.measures import FilteredFit
-from solvers.smoother import Smoothed, Solving, weighted_path
+from solvers.smoother import Smoothed, dense_memory, smooth_exactly, weighted_path
 from solvers.solving import solve_quietly
 from solvers.spectral import filters
 from solvers.spectral.bases import Basis, KernelBasis, feature_basis
@@ -21,99 +21,149 @@ from solvers.spectral.features import nystrom_features
 from solvers.spectral.polynomial import FilterSeries
 
 
-@dataclass(frozen=True, eq=False)
-class _BasisPath:
-    basis: Basis
-    Y: FloatArray
-    gains: FloatArray
-    error: FloatArray
-
-    def __call__(self, T: FloatArray) -> FloatArray:
-        return self.basis.predict(T, self.Y, self.gains)
+def needs_decomposing(n: int) -> str:
+    return (
+        "needs an eigendecomposition: a filter, nystrom, features or sketch; solver auto or "
+        f"direct; no rank; and at n = {n:,} a memory of over {dense_memory(n, 0):.2g}."
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _SeriesPath:
-    paths: Sequence[LinearPath]  # one for each λ
-    floors: FloatArray
-
-    def __call__(self, T: FloatArray) -> FloatArray:
-        return np.concatenate([path(T) for path in self.paths], axis=-1)
-
-    @property
-    def error(self) -> FloatArray:
-        return np.asarray(self.floors + np.concatenate([path.error for path in self.paths]))
+def ridge_path(data: Data, settings: Settings) -> Fitted:
+    """By the cell's solver."""
+    at = settings.log_lam, data.weights, settings.solving
+    path = weighted_path(settings.kernel, data.X, data.y, *at)
+    return Fitted(path, solves=[path])
 
 
-class Spectral(Linear):
+class Spectral(LinearEstimator):
     """A filter on the kernel's own spectrum, or by repeated solves where that is too large."""
 
     @property
     def filter(self) -> filters.Filter:
         return filters.RIDGE
 
-    def has_basis(self, n: int, d: int, n_test: int, kernel: Kernel, solving: Solving) -> bool:
-        """Whether it decomposes such a sample, and so can be measured."""
-        return solving.is_dense(min(n, d) if type(kernel) is linear.Linear else n, n_test)
+    def side(self, shape: Shape, settings: Settings) -> int:
+        """That of the matrix which it decomposes."""
+        is_plain = type(settings.kernel) is Linear and settings.solving.rank is None
+        return min(shape.n, shape.d) if is_plain else shape.n
 
-    def is_exact(self, n: int, d: int, n_test: int, kernel: Kernel, solving: Solving) -> bool:
-        sizes = n, d, n_test, kernel, solving
-        return self.has_basis(*sizes) or super().is_exact(*sizes)
+    def has_basis(self, shape: Shape, settings: Settings) -> bool:
+        side, solving = self.side(shape, settings), settings.solving
+        if side < shape.n:  # the rows stream through, and no solver is used
+            solving = replace(solving, method="direct", client=None)
+        return solving.is_dense(side, shape.n_test)
 
-    def basis(self, task: Task) -> Basis:
-        if type(task.kernel) is linear.Linear:
-            return task.remembered("basis", lambda: feature_basis(np.asarray, task.X, task.weights))
-        return task.remembered("basis", lambda: KernelBasis(task.kernel, task.X, task.weights))
+    def is_exact(self, shape: Shape, settings: Settings) -> bool:
+        return dense_memory(self.side(shape, settings), shape.n_test) <= settings.solving.memory
 
-    def measure(self, task: Task) -> FilteredFit:
-        return FilteredFit(self.basis(task), task.y, self.filter, task.lam)
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        super().check(shape, settings, X)
+        if np.isinf(settings.log_lam).any() and not self.has_basis(shape, settings):
+            raise InputError(f"λ = 0 {needs_decomposing(shape.n)}")
 
-    def decomposes(self, task: Task, n_test: int = 0) -> bool:
-        return self.has_basis(*task.sizes(n_test))
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        if self.has_basis(shape, settings):
+            return dense_memory(self.side(shape, settings), 3 * shape.n_test)
+        return super().memory(shape, settings, columns)
 
-    def path(self, task: Task, Y: FloatArray) -> LinearPath:
-        if not task.has_rows:
-            return weighted_path(task.kernel, task.X, Y, task.log_lam, task.weights, task.solving)
-        if self.decomposes(task):
-            return self._path_in(self.basis(task), task, Y)
-        return self.large_path(task, Y)
+    def smoothing_memory(self, shape: Shape, settings: Settings) -> float:
+        has_basis = self.has_basis(shape, settings)
+        return (self.memory if has_basis else super().smoothing_memory)(shape, settings)
+
+    def basis(self, data: Data, settings: Settings) -> Basis:
+        def decompose() -> Basis:
+            if type(settings.kernel) is Linear:
+                return feature_basis(np.asarray, data.X, data.weights)
+            return KernelBasis(settings.kernel, data.X, data.weights)
+
+        return settings.decompositions.of("basis", data, settings, decompose)
+
+    def measure(self, data: Data, settings: Settings) -> FilteredFit:
+        if not data.has_rows:
+            raise ValueError("every row has a weight of 0, so there is no fit to measure.")
+        return FilteredFit(self.basis(data, settings), data.y, self.filter, settings.lam)
+
+    def decomposed(self, data: Data, settings: Settings, n_test: int = 0) -> list[int]:
+        """The settings that it takes from the decomposition."""
+        has_basis = data.has_rows and self.has_basis(data.shape(n_test), settings)
+        return list(range(len(settings) * has_basis))
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        if len(self.decomposed(data, settings)) == len(settings):
+            return self.path_in(self.basis(data, settings), data, settings)
+        return self.large_path(data, settings) if data.has_rows else ridge_path(data, settings)
+
+    def path_in(self, basis: Basis, data: Data, settings: Settings) -> Fitted:
+        gains, error = (f(self.filter, settings.lam) for f in (basis.gains, basis.error))
+        return Fitted(lambda T: basis.predict(T, data.y, gains), solves=[KnownError(error)])
 
     def smooth(
-        self, task: Task, Y: FloatArray, T: FloatArray, masses: FloatArray
+        self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
     ) -> list[Smoothed]:
-        if not (task.has_rows and self.decomposes(task, len(T))):
-            return super().smooth(task, Y, T, masses)
-        path = self._path_in(self.basis(task), task, Y)
-        norms = path.basis.squared_norms(T, masses, path.gains)
-        return list(map(Smoothed, np.moveaxis(path(T), -1, 0), norms, path.error))
+        if np.ptp(sd := sd[: len(data.X)]):
+            return super().smooth(replace(data, source=None), settings, test, sd)
+        results: dict[int, Smoothed] = {}
+        if kept := self.decomposed(data, settings, len(test.nodes)):
+            basis, some = self.basis(data, settings), settings[kept]
+            path = self.path_in(basis, data, some)
+            norms = basis.squared_norms(
+                test.nodes, test.weights, basis.gains(self.filter, some.lam)
+            )
+            found = map(Smoothed, np.moveaxis(path(test.nodes), -1, 0), norms, path.error)
+            results |= zip(kept, found, strict=True)
+        if left := [index for index in range(len(settings)) if index not in results]:
+            results |= zip(left, self.large_smooth(data, settings[left], test), strict=True)
+        ordered = [results[index] for index in range(len(settings))]
+        return [replace(each, squared_norm=sd[0] ** 2 * each.squared_norm) for each in ordered]
 
-    def _path_in(self, basis: Basis, task: Task, Y: FloatArray) -> _BasisPath:
-        gains = basis.gains(self.filter, task.lam)
-        return _BasisPath(basis, Y, gains, basis.error(self.filter, task.lam))
+    def large_smooth(self, data: Data, settings: Settings, test: Quadrature) -> list[Smoothed]:
+        return super().smooth(replace(data, source=None), settings, test, np.ones(len(data.X)))
 
-    def large_path(self, task: Task, Y: FloatArray) -> LinearPath:
-        diagonal = task.kernel.diagonal(task.X)
-        trace = float(np.mean(diagonal if task.weights is None else diagonal * task.weights))
-        found = [self._by_series(task.settings(i), Y, trace) for i in spans(len(task.lam), 1)]
-        return _SeriesPath([path for path, _ in found], np.array([error for _, error in found]))
+    def large_path(self, data: Data, settings: Settings) -> Fitted:
+        trace = float(np.mean(settings.kernel.diagonal(data.X) * data.row_weights))
+        each = spans(len(settings), 1)
+        return side_by_side([self._by_series(data, settings[one], trace) for one in each])
 
-    def _by_series(self, task: Task, Y: FloatArray, trace: float) -> tuple[LinearPath, float]:
-        filter = self.filter if task.lam[0] else filters.RIDGE
-        series = FilterSeries(filter, task.lam[0] or 1.0, trace, task.solving.tol)
-        solving = replace(task.solving, tol=task.solving.tol / (2 * series.amplification))
-        errors = [0.0]
-
-        def ridge(V: FloatArray) -> LinearPath:
-            return weighted_path(task.kernel, task.X, V, task.log_lam, task.weights, solving)
+    def _by_series(self, data: Data, settings: Settings, trace: float) -> Fitted:
+        [lam], tol, errors = settings.lam, settings.solving.tol, [0.0]
+        series = FilterSeries(self.filter if lam else filters.RIDGE, lam or 1.0, trace, tol)
+        solving = replace(settings.solving, tol=tol / (2 * series.amplification))
+        settings = replace(settings, solving=solving)
 
         def fitted(V: FloatArray) -> FloatArray:
-            path = ridge(V)
-            values = path(task.X)[:, :, 0]
+            path = ridge_path(replace(data, y=V), settings)
+            values = path(data.X)[:, :, 0]
             errors.append(path.error.item())
             return values
 
-        path = ridge(series.apply(Y, fitted))
-        return path, series.truncation + series.amplification * max(errors)
+        path = ridge_path(replace(data, y=series.apply(data.y, fitted)), settings)
+        floor = KnownError(series.truncation + series.amplification * max(errors))
+        return Fitted(path, solves=[path, floor])
+
+
+class Ridge(Spectral):
+    """Kernel ridge regression, by the cell's solver. At λ = 0 it is the fit of least norm."""
+
+    is_ridge = is_penalised = True
+
+    def is_exact(self, shape: Shape, settings: Settings) -> bool:
+        return super().is_exact(shape, settings) or LinearEstimator.is_exact(self, shape, settings)
+
+    def decomposed(self, data: Data, settings: Settings, n_test: int = 0) -> list[int]:
+        """Those for which that is quicker than the solver, and accurate enough."""
+        interpolates = np.isinf(settings.log_lam)
+        repays = settings.decompositions.repay or type(settings.kernel) is Linear
+        if not ((repays or interpolates.any()) and super().decomposed(data, settings, n_test)):
+            return []
+        error = self.basis(data, settings).error(self.filter, settings.lam)
+        return np.flatnonzero((error <= settings.solving.tol) | interpolates).tolist()
+
+    def large_path(self, data: Data, settings: Settings) -> Fitted:
+        return ridge_path(data, settings)
+
+    def large_smooth(self, data: Data, settings: Settings, test: Quadrature) -> list[Smoothed]:
+        at = settings.log_lam, data.weights, settings.solving
+        return smooth_exactly(settings.kernel, data.X, data.y, test.nodes, *at, test.weights)
 
 
 class Flow(Spectral):
@@ -148,15 +198,19 @@ class Cutoff(Spectral):
     """Spectral cut-off: g(s) = 1/s where s ≥ λ, and else 0."""
 
     filter = filters.Cutoff()
-    solvers = ("auto", "direct", "nystrom")  # no series in ridge's residuals can jump
 
-    def large_path(self, task: Task, Y: FloatArray) -> LinearPath:
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        # No series in ridge's residuals can jump.
+        if (solver := settings.solving.method) not in ("auto", "direct", "nystrom"):
+            raise InputError(f"for cutoff, solver cannot be {solver}. Use auto, direct or nystrom.")
+        super().check(shape, settings, X)
+
+    def large_path(self, data: Data, settings: Settings) -> Fitted:
         """On the centres that ridge needs at the smallest λ, which span the modes above it."""
-        options = vars(replace(task.solving, method="nystrom"))
-        ridge = solve_quietly(
-            task.kernel, task.X, Y, task.log_lam.min(), weights=task.weights, **options
-        )
+        kernel, options = settings.kernel, vars(replace(settings.solving, method="nystrom"))
+        least = settings.log_lam.min()
+        ridge = solve_quietly(kernel, data.X, data.y, least, weights=data.weights, **options)
         assert ridge.centers is not None
-        basis = feature_basis(nystrom_features(task.kernel, ridge.centers), task.X, task.weights)
+        basis = feature_basis(nystrom_features(kernel, ridge.centers), data.X, data.weights)
         basis.inherited_error = float(ridge.error)
-        return self._path_in(basis, task, Y)
+        return self.path_in(basis, data, settings)

@@ -1,47 +1,77 @@
 """Ways to use a source's rows. Each phase is fitted by the experiment's own learner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
 
 import numpy as np
 
-from orchestrator.parts.estimators.base import Estimator
-from orchestrator.parts.estimators.smoothness import LengthScale, Order, matern_of_order
-from orchestrator.parts.task import Fitted, Source, Task
-from orchestrator.programs.interface import About
+from orchestrator.parts.data import Data, Fitted, Settings, Shape, side_by_side
+from orchestrator.parts.estimators.base import Estimator, Wrap
+from orchestrator.parts.estimators.smoothness import (
+    LengthScale,
+    Order,
+    TrainAndValidate,
+    with_matern,
+)
+from orchestrator.parts.weights import EstimatedRatio, effective_size
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
-from solvers.kernels.base import Kernel
 from solvers.method import Predictor
 from solvers.transfer.adaptive import Adaptive
-from solvers.transfer.paths import Ridge
 from solvers.transfer.phases import guarded, two_phase
-from solvers.weighting.weights import importance_weights
-
-RatioMethod = Annotated[
-    Literal["classifier", "ulsif"], About("how importance weights are estimated")
-]
-Relative = Annotated[
-    float, About("the weights are q / (a·q + (1−a)·p) for this a", at_least=0, below=1)
-]
-Clip = Annotated[float, About("the largest weight", above=0)]
 
 _OTL_LOG_LAMS = np.log(10) * np.arange(-8, 1.1, 0.5)
 
 
 class Strategy(Estimator):
-    needs: tuple[str, ...] = ("X_source",)
+    """It is made without a `learner`, and gets the experiment's from `within`."""
 
-    def fit(self, task: Task) -> Fitted:
-        assert task.source is not None
-        return self.combine(task, task.source)
+    needs: Collection[str] = ("X_source",)
+    fits_source = True
+    learner: Estimator
 
-    def combine(self, task: Task, source: Source) -> Fitted:
+    def within(self, wrap: Wrap, learner: Estimator) -> Estimator:
+        object.__setattr__(bound := copy(self), "learner", wrap(learner))
+        return bound
+
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        for n in {shape.n * self.fits_target, shape.n_source * self.fits_source} - {0}:
+            self.learner.check(shape._replace(n=n, n_source=0), settings, X)
+
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        n = shape.n + shape.n_source * self.fits_source
+        return self.learner.memory(shape._replace(n=n, n_source=0), settings, columns)
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        assert data.source is not None
+        return self.combine(replace(data, source=None), data.source, settings)
+
+    def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
         raise NotImplementedError
 
+    def on_source(self, source: Data, settings: Settings) -> Fitted:
+        """Kept with the source's rows, which may serve several sizes of the target."""
+        if self not in source.fits:
+            source.fits[self] = self.learner.fit(source, settings)
+        return source.fits[self]
 
-def _on_source(predict: Predictor, source: Fitted, *later: Fitted) -> Fitted:
+    def learn(self, target: Data, settings: Settings) -> Callable[..., Fitted]:
+        """From X, and a y that may have a column for each setting, to the learner's fit."""
+
+        def fit(X: FloatArray, y: FloatArray) -> Fitted:
+            rows = replace(target, X=X, y=y.reshape(len(X), -1)[:, 0])
+            if y.size == len(X):
+                return self.learner.fit(rows, settings)
+            each = enumerate(y.T)
+            return side_by_side(
+                [self.learner.fit(replace(rows, y=v), settings[[i]]) for i, v in each]
+            )
+
+        return fit
+
+
+def _phases(predict: Predictor, source: Fitted, *later: Fitted) -> Fitted:
     """The details are the source's, under a suffix, and those of the first later phase."""
     details = {f"{name}_source": value for name, value in source.details.items()}
     details |= later[0].details if later else {}
@@ -51,102 +81,106 @@ def _on_source(predict: Predictor, source: Fitted, *later: Fitted) -> Fitted:
 class TargetOnly(Strategy):
     """The learner on the target's rows alone."""
 
-    def combine(self, task: Task, source: Source) -> Fitted:
-        return source.learn(task.X, task.y)
+    fits_source = False
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        return self.learner.fit(replace(data, source=None), settings)
 
 
 class SourceOnly(Strategy):
     """The learner on the source's rows alone."""
 
-    def combine(self, task: Task, source: Source) -> Fitted:
-        return _on_source(source.fitted, source.fitted)
+    fits_target = False
+
+    def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
+        return _phases(fitted := self.on_source(source, settings), fitted)
 
 
 class Pooled(Strategy):
     """The learner on the target's and the source's rows together."""
 
-    def combine(self, task: Task, source: Source) -> Fitted:
-        X, y = np.concatenate([task.X, source.X]), np.concatenate([task.y, source.y])
-        if source.splits_in_order:  # or one half would hold all of the target's rows
-            rng = stream(task.solving.seed, "pool", len(task.X), len(source.X))
-            order = rng.permutation(len(X))
-            X, y = X[order], y[order]
-        return source.learn(X, y)
+    def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
+        X, y = np.concatenate([target.X, source.X]), np.concatenate([target.y, source.y])
+        both = replace(target, X=X, y=y)
+        if self.learner.halves_rows:  # or one half would hold all of the target's rows
+            both = both.shuffled(
+                stream(settings.solving.seed, "pool", len(target.X), len(source.X))
+            )
+        return self.learner.fit(both, settings)
 
 
 class Offset(Strategy):
     """Learns the source, and then the offset from the target's residuals."""
 
-    def combine(self, task: Task, source: Source) -> Fitted:
-        both = two_phase(source.learn, source.fitted, task.X, task.y)
-        return _on_source(both, source.fitted, both.offset)
-
-
-def offset_by(learn: Callable[[FloatArray, FloatArray], Fitted], task: Task) -> Fitted:
-    """`Offset` with another learner than the experiment's."""
-    assert task.source is not None
-    return Offset().combine(task, replace(task.source, learn=learn))
+    def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
+        first = self.on_source(source, settings)
+        both = two_phase(self.learn(target, settings), first, target.X, target.y)
+        return _phases(both, first, both.offset)
 
 
 class Guarded(Strategy):
     """Mixes satl with target_only by cross-validation, so that transfer does not hurt."""
 
-    def combine(self, task: Task, source: Source) -> Fitted:
-        mixed = guarded(source.learn, source.fitted, task.X, task.y)
-        fitted = _on_source(mixed, source.fitted, mixed.transferred.offset, mixed.alone)
+    def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
+        first = self.on_source(source, settings)
+        mixed = guarded(self.learn(target, settings), first, target.X, target.y)
+        fitted = _phases(mixed, first, mixed.transferred.offset, mixed.alone)
         return replace(fitted, details={**fitted.details, "share": mixed.share})
 
 
+class FixedOffset(Offset):
+    """With a learner of its own, which tunes itself."""
+
+    needs = ("X_source", "smoothness")
+
+    def within(self, wrap: Wrap, learner: Estimator) -> Estimator:
+        return self
+
+
 @dataclass(frozen=True)
-class MaternOffset(Estimator):
+class _ValidatedMatern(TrainAndValidate):
+    order: float
+    length_scale: float
+
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        super().check(shape, with_matern(settings, self.order, self.length_scale, shape.d), X)
+
+    def learner(self, settings: Settings, d: int) -> Adaptive:
+        return replace(
+            super().learner(with_matern(settings, self.order, self.length_scale, d), d),
+            C=np.zeros(1),
+            candidates=lambda n, d: _OTL_LOG_LAMS,
+            schedule=lambda C, log_lam, n, d: C + log_lam,
+        )
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        return replace(super().fit(data, settings), details={})
+
+
+@dataclass(frozen=True)
+class MaternOffset(FixedOffset):
     """The two phases of satl with one Matérn kernel for both, and λ by validation."""
 
     order: Order = 2.0
     length_scale: LengthScale = 0.2
 
-    needs = ("X_source", "smoothness")
-
-    def imposed(self, kernel: Kernel, d: int) -> Kernel:
-        return matern_of_order(self.order, self.length_scale, d)
-
-    def fit(self, task: Task) -> Fitted:
-        assert task.smoothness is not None
-        validated = Adaptive(
-            Ridge(self.imposed(task.kernel, task.X.shape[1]), vars(task.solving)),
-            C=np.zeros(1),
-            candidates=lambda n, d: _OTL_LOG_LAMS,
-            refit=task.smoothness.refit,
-            schedule=lambda C, log_lam, n, d: C + log_lam,
-        )
-
-        def learn(X: FloatArray, y: FloatArray) -> Fitted:
-            chosen = validated(X, y)
-            return Fitted(chosen, solves=[chosen])
-
-        return offset_by(learn, task)
+    @property
+    def learner(self) -> Estimator:  # type: ignore[override]
+        return _ValidatedMatern(self.order, self.length_scale)
 
 
 @dataclass(frozen=True)
-class ImportanceWeighted(Strategy):
+class ImportanceWeighted(Strategy, EstimatedRatio):
     """The learner on the source's rows, weighted to resemble the target's unlabelled ones."""
 
-    ratio_method: RatioMethod = "classifier"
-    relative: Relative = 0.0
-    clip: Clip = 10.0
+    needs = ("X_source", "X_target", "weighted learner")
+    fits_target = False
 
-    needs = ("X_source", "X_target")
-
-    def combine(self, task: Task, source: Source) -> Fitted:
-        assert task.X_target is not None
+    def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
+        assert target.unlabelled is not None
         if self not in source.fits:
-            weights = importance_weights(
-                source.X,
-                task.X_target,
-                method=self.ratio_method,
-                relative=self.relative,
-                clip=self.clip,
-                seed=task.solving.seed,
-            )
-            fitted = source.learn(source.X, source.y, weights.values)
-            source.fits[self] = replace(fitted, details={**fitted.details, "ess": weights.ess})
+            weights = self.estimate(source.X, target.unlabelled(), settings.solving.seed)
+            fitted = self.learner.fit(replace(source, weights=weights), settings)
+            details = {**fitted.details, "ess": effective_size(weights)}
+            source.fits[self] = replace(fitted, details=details)
         return source.fits[self]

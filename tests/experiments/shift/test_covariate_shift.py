@@ -198,10 +198,9 @@ def test_a_users_kernel_without_a_profile_has_no_bounds():
         ({"kernel": with_profile("polynomial", 5)}, "must be the function"),
         ({"kernel": lambda A, B: A @ (B + 1).T}, "symmetric"),
         ({"kernel": lambda A, B: A}, "shape"),
-        ({"n": 50_000}, "noise_draws"),
         ({"solver": "mercer"}, "Gaussian"),
         ({"solver": "direct", "rank": 5}, "Nyström"),
-        ({"n": 5, "weighting": "estimated"}, "needs n"),
+        ({"n": 5, "weighting": "estimated"}, "need 8 rows"),
     ],
 )
 def test_what_cannot_run_is_refused_beforehand(cell, message):

@@ -59,26 +59,26 @@ def least_squares(X, y):
 @pytest.mark.parametrize("estimator", ["ridge", "satl", "importance_weighted", least_squares])
 def test_no_test_row_reaches_the_encoder_the_imputer_or_the_scaler(cell, monkeypatch, estimator):
     """Whatever the test rows hold, the same raw points get the same predictions."""
-    encoders, predictions, learn, details = [], [], module.learn_encoder, module._details
+    encoders, predictions, learn, details = [], [], module.Table.encoder, module.scores_of
     probes = np.array([[0.5, np.nan, 0], [-1, 2, 1], [0, 1, 5]])
 
     def spy_on_encoder(*arguments):
         encoders.append(learn(*arguments))
         return encoders[-1]
 
-    def spy_on_fit(fitted):
+    def spy_on_fit(fitted, *rest):
         predictions.append(fitted(encoders[-1](probes)))
-        return details(fitted)
+        return details(fitted, *rest)
 
-    monkeypatch.setattr(module, "learn_encoder", spy_on_encoder)
-    monkeypatch.setattr(module, "_details", spy_on_fit)
+    monkeypatch.setattr(module.Table, "encoder", spy_on_encoder)
+    monkeypatch.setattr(module, "scores_of", spy_on_fit)
     in_test = FRAME["y"].isin(orchestrator.draw("table", **cell()).y_test)
     changed = FRAME.copy()
     changed.loc[in_test, ["gappy", "kind"]] = 1e6, "z"
     changed.loc[in_test, "x"] *= 100
     errors = [table(**cell(each, estimator=estimator))["test_error"] for each in (FRAME, changed)]
     assert errors[0] != errors[1]
-    assert encoders[0] == encoders[1]
+    assert encoders[-2] == encoders[-1]
     np.testing.assert_array_equal(*predictions)
 
 
@@ -133,9 +133,9 @@ def test_weights_need_a_level_in_common(cell):
         table(**cell(frame, estimator="importance_weighted"))
 
 
-def test_a_plug_in_keeps_its_own_defaults(cell):
-    def fit(X, y, categories=3, header=1, X_source="none"):
-        assert (categories, header, X_source) == (3, 1, "none")
+def test_a_plug_in_keeps_its_defaults_for_what_the_cell_lacks(cell):
+    def fit(X, y, lam=3, file=1, X_source="none"):
+        assert (lam, file, X_source) == (3, 1, "none")
         return lambda T: np.zeros(len(T))
 
     assert table(**cell(split=None, estimator=fit))["test_error"] > 0

@@ -51,13 +51,13 @@ def as_set(X):
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_test_rows_change_no_fitted_model(files, tmp_path, monkeypatch, estimator):
     """Neither their responses nor their features: models are compared on fixed points."""
-    probes, predictions, details = rows_of(20, 5, seed=3)[:, :2], [], module._details
+    probes, predictions, details = rows_of(20, 5, seed=3)[:, :2], [], module.scores_of
 
-    def spy(fitted):
+    def spy(fitted, *rest):
         predictions.append(fitted(probes))
-        return details(fitted)
+        return details(fitted, *rest)
 
-    monkeypatch.setattr(module, "_details", spy)
+    monkeypatch.setattr(module, "scores_of", spy)
     cell = files | {"n": 15, "n_source": 40, "estimator": estimator}
     in_test = np.isin(TARGET[:, 0], draw(**cell).X_test[:, 0])[:, None]
     errors = [

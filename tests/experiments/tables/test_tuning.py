@@ -4,19 +4,19 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
 
 import orchestrator
-from orchestrator.experiments.tables.learner import LAMS, Learner, bandwidths
-from orchestrator.experiments.tables.table import table
-from orchestrator.parts.estimators.ridge import Ridge
-from orchestrator.parts.task import Task
+from orchestrator.experiments.tables.table import LAMS, table
+from orchestrator.parts.data import Data, Settings
+from orchestrator.parts.estimators.spectral import Ridge
+from orchestrator.parts.estimators.wrappers import Centred, Tuned
 from orchestrator.parts.tuning import CrossValidation
 from solvers import Gaussian
 from solvers.smoother import Solving
 
 
 def losses(length_scale, X, y, weights, groups):
-    task = Task(X, y, Gaussian(), Solving("auto", None, 1e-6, 10**9), np.log(LAMS), None, weights)
-    kernels = bandwidths(Gaussian(), length_scale, X.shape[1])
-    return Learner(task, Ridge(), CrossValidation(), kernels).losses(task, groups)[0]
+    settings = Settings(Gaussian(length_scale), Solving("auto", None, 1e-6, 10**9)).at(LAMS)
+    tuned = Tuned(Centred(Ridge()), CrossValidation(), list, is_hasty=True)
+    return tuned.losses(Data(X, y, weights, groups=groups), [settings])[0]
 
 
 def test_losses_are_weighted_out_of_fold_errors():

@@ -1,0 +1,70 @@
+"""The laws of the noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from orchestrator.errors import InputError
+from orchestrator.programs.part_registry import Part, Registry
+from solvers.arrays import FloatArray
+
+
+class NoiseLaw:
+    """A law of mean 0 and variance 1."""
+
+    is_symmetric = False
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        raise NotImplementedError
+
+    def draw(
+        self, rng: np.random.Generator, signal: FloatArray, scale: FloatArray, draws: int
+    ) -> FloatArray:
+        """y − f at each row, with a column for each draw. More draws leave the first alone."""
+        return (scale * self.standard(rng, (draws, len(signal)))).T
+
+    def sd(self, signal: FloatArray, scale: FloatArray) -> FloatArray:
+        return scale
+
+
+class Gaussian(NoiseLaw):
+    """Standard normal."""
+
+    is_symmetric = True
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        return rng.standard_normal(shape)
+
+
+@dataclass(frozen=True)
+class OwnNoise(NoiseLaw):
+    """A user's `draw(rng, n)`."""
+
+    function: Callable[..., Any]
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        drawn = np.array([self.function(rng, shape[1]) for _ in range(shape[0])], np.float64)
+        if drawn.shape != shape or not np.isfinite(drawn).all():
+            raise InputError("your noise law must be a draw(rng, n) that gives n finite numbers.")
+        return drawn
+
+
+def _own(function: Callable[..., Any]) -> NoiseLaw:
+    """The exact variance takes the law's moments on trust, so they are tried here."""
+    [values] = (law := OwnNoise(function)).standard(np.random.default_rng(0), (1, 20_000))
+    for moment, wanted, found in (("mean", 0, values), ("variance", 1, values**2)):
+        if abs(found.mean() - wanted) > 0.02 + 6 * found.std() / len(found) ** 0.5:
+            raise ValueError(f"the {moment} must be {wanted}, but is about {found.mean():.2g}.")
+    return law
+
+
+NOISE_LAWS: Registry[NoiseLaw] = Registry(
+    "noise law",
+    {
+        "normal": f"{__name__}:Gaussian",
+    },
+    adapt=_own,
+)
+NoisePart = Annotated[Part, NOISE_LAWS]

@@ -1,0 +1,1 @@
+"""The one route from a cell to its outputs: data, fit, score."""

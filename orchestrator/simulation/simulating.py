@@ -1,0 +1,163 @@
+"""A cell that knows its truth. Here alone it is decided how the noise is averaged over."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any
+
+import numpy as np
+
+from orchestrator.errors import InputError
+from orchestrator.parts.data import Decompositions, Fitted, Settings, Shape
+from orchestrator.parts.noise import NoisePart
+from orchestrator.programs.interface import About
+from orchestrator.simulation.cell import SOLVER_ERROR, Cell
+from orchestrator.simulation.sample import Sample
+from orchestrator.simulation.scoring import Scored, Scoring
+from orchestrator.simulation.streaming import streamed_path
+from solvers.arrays import FloatArray, spans
+from solvers.weighting.weights import MIN_ROWS
+
+NOISE_DRAWS = 8
+RISK_OUTPUTS = {
+    "bias2": "squared bias under q",
+    "variance": "variance under q",
+    "risk": "excess risk under q: bias2 + variance, or that of the one fit if noise_draws is 1",
+    "risk_se": "standard error of risk from the noise draws; 0 where it is exact",
+    "empirical_risk": "squared error under q of the fit to one noisy sample",
+    "solver_error": SOLVER_ERROR,
+}
+
+Noise = Annotated[float, About("standard deviation of the noise", at_least=0)]
+NoiseDraws = Annotated[
+    int | None,
+    About(
+        "draws of the noise that the risk is averaged over; 1 scores the one noisy sample, and "
+        f"null is exact where it can be, and otherwise {NOISE_DRAWS}",
+        at_least=1,
+    ),
+]
+
+_LAMS_PER_DECOMPOSITION = 3  # one costs about as much as this many λ by Cholesky
+_LARGEST_REUSED = 1500  # beyond this n, solving again for each noise draw is often quicker
+_TYPICAL_SETTINGS = 50
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Simulation(Cell):
+    noise: Noise
+    noise_law: Annotated[NoisePart, About("of mean 0 and variance 1, times noise")] = "normal"
+    noise_draws: NoiseDraws = None
+
+    # What an experiment says.
+
+    def draw(self) -> Sample:
+        raise NotImplementedError
+
+    def sweep(self, settings: Settings, values: FloatArray) -> Settings:
+        """A setting for each of these values of the swept parameter."""
+        raise NotImplementedError
+
+    def describe(self, scored: Scored, fit: Callable[[], Fitted]) -> Mapping[str, Any]:
+        """The outputs that are particular to it. `fit()` is the fit to the one noisy sample."""
+        return {}
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the rows are made on the workers, and read by the solver alone."""
+        return False
+
+    @property
+    def repays_decomposing(self) -> bool:
+        if self.is_tuned:
+            return self.noise_draws != 1 and self.sample.n <= _LARGEST_REUSED
+        several = self._fits > 1 or np.size(getattr(self, self.SWEPT)) >= _LAMS_PER_DECOMPOSITION
+        return several and self.noise_draws is None
+
+    # What follows from it.
+
+    @property
+    def sample(self) -> Sample:
+        return self.once("sample", self.draw)
+
+    @property
+    def shape(self) -> Shape:
+        sample, draws = self.sample, self.noise_draws or NOISE_DRAWS
+        refits = draws * (1 + (draws > 1 and sample.noise_law.is_symmetric))
+        return Shape(sample.n, sample.d, sample.n_test, sum(s.n for s in sample.sources), refits)
+
+    def settings(self) -> Settings:
+        kept = self.once("decompositions", lambda: Decompositions(self.repays_decomposing))
+        values = np.atleast_1d(getattr(self, self.SWEPT)).astype(np.float64)
+        settings = replace(self.solving_with(self.sample.kernel), decompositions=kept)
+        return self.sweep(settings, values[:1] if self.is_tuned else values)
+
+    def probe(self) -> FloatArray:
+        p, q, d = self.sample.p, self.sample.q, self.sample.d
+        return p.probe(d) if p is q else np.vstack([p.probe(d), q.probe(d)])
+
+    def check(self) -> None:
+        if "estimated_ratio" in self.sample.ratios_read and self.sample.n < MIN_ROWS:
+            raise InputError(f"n is {self.sample.n}, but estimated weights need {MIN_ROWS} rows.")
+        super().check()
+
+    @property
+    def draws(self) -> int:
+        """Without noise, the fewest that have a variance."""
+        return self.noise_draws or (NOISE_DRAWS if self.noise else 2)
+
+    def is_exact(self, settings: Settings) -> bool:
+        may_be = self.noise_draws is None and not self.is_streamed
+        return may_be and self.fitter.is_exact(self.shape, settings)
+
+    def peak_bytes(self) -> float:
+        return super().peak_bytes() + 8 * 6 * self.sample.d * self.sample.n_unlabelled
+
+    def working_bytes(self) -> float:
+        shape, settings = self.shape, self.settings()
+        settings = settings[[0] * (1 if self.is_tuned else _TYPICAL_SETTINGS)]
+        if self.is_exact(settings):
+            scoring = 8 * 6 * shape.n_test * len(settings)
+            return self.fitter.smoothing_memory(shape, settings) + scoring
+        settings = settings[: self._at_once(settings)]
+        columns = self.draws + 1 if self.fitter.is_linear and self.draws > 1 else 1
+        scoring = 8 * self.draws * (5 * shape.n + 6 * shape.n_test * len(settings))
+        return self.fitter.memory(shape, settings, columns) + scoring
+
+    def _at_once(self, settings: Settings) -> int:
+        """For how many settings the fits to all the draws are held."""
+        if self.draws == 1 or not self.fitter.is_linear:
+            return len(settings)
+        rows = self.shape.n_test + self.shape.n * (not self.is_streamed)
+        return max(self.memory // (8 * 6 * (self.draws + 1) * rows), 1)
+
+    def outputs(self) -> Mapping[str, Any]:
+        estimator, settings = self.fitter, self.settings()
+        scoring = Scoring(self.sample, self.named_scores)
+        fit: Callable[[], Fitted] = cache(lambda: self._fit(settings))
+        if self.draws == 1:
+            scored = scoring.of_one(fit())
+        elif not estimator.is_linear:
+            scored, first = scoring.of_refits(estimator, settings, self.draws)
+            fit = lambda: first  # noqa: E731
+        else:
+            is_exact, scored = self.is_exact(settings), {}
+            if self.scores or not is_exact:
+                some = spans(len(settings), self._at_once(settings))
+                found = [scoring.of_path(self._path(settings[each])) for each in some]
+                scored = {name: np.hstack([each[name] for each in found]) for name in found[0]}
+            if is_exact:
+                scored |= scoring.exact(estimator, settings)
+        return {**scored, **self.describe(scored, fit)}
+
+    def _fit(self, settings: Settings) -> Fitted:
+        if not self.is_streamed:
+            return self.fitter.fit(self.sample.data, settings)
+        path = streamed_path(self.sample, settings, draws=1)
+        return Fitted(lambda T: path(T).sum(axis=1), solves=[path])
+
+    def _path(self, settings: Settings) -> Fitted:
+        if self.is_streamed:
+            return streamed_path(self.sample, settings, self.draws)
+        columns = self.sample.signal_and_noises(self.draws)
+        return self.fitter.path(self.sample.data.with_responses(columns), settings)
