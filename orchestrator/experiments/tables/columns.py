@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.sheet import Sheet
+from orchestrator.experiments.tables.sheet import Sheet, name_key
 from solvers.arrays import FloatArray
 
 EXCLUDE = "leave the column out with exclude or features"
 MAX_LEVELS = 200
+_FEWEST_COUNTED = 8
+_COUNTER_NAMES = r"(.*_)?id|index|row(_?(id|names?|number))?|unnamed_0"
 
 Levels = tuple[str, ...]
 
@@ -48,7 +50,9 @@ def read_feature(
     declared = any(
         column in sheet.matches(each) for sheet, column in columns for each in categories
     )
-    if not declared:
+    for sheet, column in columns:
+        sheet.check_errors(column, EXCLUDE)
+    if not declared and not any(sheet.is_factor(column) for sheet, column in columns):
         try:
             remedy = f"list it in categories, or {EXCLUDE}"
             return np.concatenate([sheet.numbers(column, remedy) for sheet, column in columns]), ()
@@ -62,9 +66,31 @@ def read_feature(
 
 
 def _labels(columns: Sequence[tuple[Sheet, int]]) -> pd.Series:
-    return pd.concat(
+    """pandas writes 1 as 1.0 in a column that has a gap, so those are one label."""
+    labels = pd.concat(
         [sheet.text(column).mask(sheet.is_missing(column)) for sheet, column in columns]
     )
+    known, zeros = set(labels.dropna()), re.compile(rf"(-?\d+)[{columns[0][0].decimal}]0+")
+    same = {label: m[1] for label in known if (m := zeros.fullmatch(label)) and m[1] in known}
+    return labels.map(lambda label: same.get(label, label)) if same else labels
+
+
+def check_not_counter(sheets: Sequence[Sheet], name: str, values: FloatArray) -> None:
+    """Refuse a column that numbers the rows, in any order, of each file or of both together."""
+
+    def counts(numbers: FloatArray) -> bool:
+        numbers = np.sort(numbers[~np.isnan(numbers)])
+        steps = np.diff(numbers)
+        # Where rows were deleted there are gaps, and only the name tells.
+        are_steps = steps > 0 if re.fullmatch(_COUNTER_NAMES, name_key(name)) else steps == 1
+        return len(numbers) >= _FEWEST_COUNTED and bool(are_steps.all() & (numbers % 1 == 0).all())
+
+    in_each = np.split(values, np.cumsum([len(sheet.cells) for sheet in sheets])[:-1])
+    if counts(values) or all(map(counts, in_each)):
+        raise InputError(
+            f"{sheets[0].name}: {name} only counts the rows. Add it to exclude, or if it is a "
+            "feature, list it with the others in features."
+        )
 
 
 def _are_quantities(labels: pd.Series) -> bool:

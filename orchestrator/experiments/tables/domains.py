@@ -1,8 +1,10 @@
 """From a study's files and column names to the numbers of a source and a target."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,10 +13,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.columns import EXCLUDE, Faults, Levels, read_feature
-from orchestrator.experiments.tables.layout import Format, read_sheet
+from orchestrator.experiments.tables.columns import (
+    EXCLUDE,
+    Faults,
+    Levels,
+    check_not_counter,
+    read_feature,
+)
+from orchestrator.experiments.tables.layout import Format, read_sheets
 from orchestrator.experiments.tables.sheet import Sheet
 from orchestrator.experiments.tables.splitting import split_columns, target_rows
+from orchestrator.experiments.tables.summaries import check_summaries
 from orchestrator.formulas import Formula
 from solvers.arrays import FloatArray
 
@@ -37,7 +46,7 @@ class Origin(Format):
     @classmethod
     def of(cls, cell: Mapping[str, Any]) -> Self:
         """From Python, a path may be a string and a list need not be a tuple."""
-        given = {field.name: cell[field.name] for field in fields(cls)}
+        given: dict[str, Any] = {field.name: cell.get(field.name) for field in fields(cls)}
         for name, value in given.items():
             if value is None:
                 continue
@@ -85,6 +94,7 @@ class Domains:
     rows_dropped: int
     levels: tuple[Levels, ...]  # empty for a feature that is a number
     bytes_read: int
+    losses: tuple[str, ...] = ()  # for each file that lost rows, how many and to which column
 
     @cached_property
     def has_gaps(self) -> NDArray[np.bool_]:
@@ -104,7 +114,8 @@ def _load(origin: Origin, versions: object) -> Domains:
     split = None if origin.split is None else Formula(origin.split)
     features = _features(sheets, origin, response, split)
 
-    values, levels, kept = _values(sheets, features, response, origin, split)
+    values, levels, gaps = _values(sheets, features, response, origin, split)
+    kept = np.concatenate([~each.any(axis=1) for each in gaps])
     if split:
         is_target = target_rows(sheets[0], split)
     else:
@@ -117,16 +128,34 @@ def _load(origin: Origin, versions: object) -> Domains:
                 f"The {side} has no rows: {cause if split else 'each has a missing value'}."
             )
     dropped, size = int((~kept).sum()), sum(sheet.size for sheet in sheets)
-    return Domains(features, values[:, :-1], values[:, -1], is_target, dropped, levels, size)
+    losses = tuple(filter(None, map(_loss, sheets, gaps)))
+    X, y = values[:, :-1], values[:, -1]
+    return Domains(features, X, y, is_target, dropped, levels, size, losses)
+
+
+def describe_losses(**cell: Any) -> tuple[str, ...]:
+    return load(Origin.of(cell)).losses
+
+
+vars(describe_losses)["__signature__"] = inspect.signature(Origin)  # all that it depends on
+
+
+def _loss(sheet: Sheet, gaps: pd.DataFrame) -> str:
+    if not (lost := gaps.any(axis=1).sum()):
+        return ""
+    column = gaps.sum().idxmax()
+    alone = (gaps[column] & (gaps.sum(axis=1) == 1)).sum()
+    return (
+        f"{sheet.name}: {lost:,} of {len(gaps):,} rows are dropped for a missing value. "
+        f"{sheet.names[column]} costs most: it is missing in {gaps[column].sum():,}, of which "
+        f"{alone:,} lack nothing else."
+    )
 
 
 def _sheets(origin: Origin, response: str) -> list[Sheet]:
     if origin.dataset is None:
-        return [
-            read_sheet(path, response, origin)
-            for path in (origin.source, origin.target, origin.file)
-            if path is not None
-        ]
+        paths = [path for path in (origin.source, origin.target, origin.file) if path is not None]
+        return read_sheets(paths, response, origin)
     from sklearn import datasets
 
     # By default the diabetes features come scaled by statistics of all rows, test rows included.
@@ -192,32 +221,40 @@ def _values(
     response: str,
     origin: Origin,
     split: Formula | None,
-) -> tuple[FloatArray, tuple[Levels, ...], NDArray[np.bool_]]:
-    """The features and then the response, each feature's levels, and the rows that can be used."""
-    faults, read, responses, usable = Faults(), [], [], []
+) -> tuple[FloatArray, tuple[Levels, ...], list[pd.DataFrame]]:
+    """The features and then the response, each feature's levels, and each sheet's fatal gaps."""
+    faults, read, responses, gaps = Faults(), [], [], []
     for name in features:
         with faults.noted():
             read.append(read_feature(sheets, name, origin.categories or ()))
+            if origin.features is None and not read[-1][1]:
+                check_not_counter(sheets, name, read[-1][0])
     for sheet in sheets:
         columns = [sheet.column(name, "features") for name in features]
         if len({*columns, y := sheet.column(response, "response")}) <= len(columns):
             raise InputError("features repeats a column, or includes the response. Remove it.")
         with faults.noted():
+            sheet.check_errors(y, "choose another response")
             responses.append(sheet.numbers(y, "or choose another response"))
         essential = [y, *(split_columns(sheet, split).values() if split else ())]
+        for column in essential[1:]:
+            with faults.noted():
+                sheet.check_errors(column, "split by another column")
         for column in columns + essential:
             with faults.noted():
                 _check_missing(sheet, column, origin.missing)
         needed = essential if origin.missing == "impute" else columns + essential
-        usable.append(~np.any([sheet.is_missing(column) for column in needed], axis=0))
+        gaps.append(pd.DataFrame({column: sheet.is_missing(column) for column in needed}))
     faults.refuse()
 
     columns_read, levels = zip(*read, strict=True)
     values = np.column_stack([*columns_read, np.concatenate(responses)])
     are_numbers = [not each for each in levels] + [True]
-    for sheet, block in zip(sheets, np.split(values, [len(sheets[0].cells)]), strict=False):
-        sheet.check_last_row(block[:, are_numbers])
-    return values, levels, np.concatenate(usable)
+    blocks = np.split(values[:, are_numbers], [len(sheets[0].cells)])
+    for sheet, block, lacking in zip(sheets, blocks, gaps, strict=False):
+        numeric = [sheet.matches(name)[0] for name in compress([*features, response], are_numbers)]
+        check_summaries(sheet, numeric, block, ~lacking.to_numpy().any(axis=1))
+    return values, levels, gaps
 
 
 def _check_missing(sheet: Sheet, column: int, missing: str) -> None:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from io import StringIO
 from itertools import compress, islice
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables import files
+from orchestrator.experiments.tables import files, opening
 from orchestrator.experiments.tables.sheet import Sheet, name_key
 
 SEPARATORS = ",;\t|"
@@ -24,6 +24,7 @@ MAX_ROWS_ABOVE_HEADER = 100
 class Format:
     """The parameters of `table` that say how its files are written."""
 
+    format: str | None
     sep: str | None
     decimal: str | None
     encoding: str
@@ -32,25 +33,40 @@ class Format:
     missing_values: tuple[str | float, ...] | None
 
 
-def read_sheet(path: Path, response: str, form: Format) -> Sheet:
+def read_sheets(paths: Sequence[Path], response: str, form: Format) -> list[Sheet]:
     """The rows below the one that names `response`. Blank rows and blank columns hold nothing."""
-    size, decimal = files.unpacked_size(path), form.decimal or "."
-    if path.suffix.lower() in files.PARQUET:
-        names, cells = files.read_parquet(path, decimal)
-        sheet = Sheet(path.name, cells, names, decimal)
-    elif path.suffix.lower() in files.WORKBOOKS:
-        cells = files.read_workbook(path, form.sheet, decimal)
-        first = cells.head(MAX_ROWS_ABOVE_HEADER + 1).to_numpy().tolist()
-        sheet = _below_header(path, cells, _find_header(first, response).above, response, form)
-    else:
-        sheet = _read_delimited(path, response, form)
-    if sheet.cells.empty:
-        raise InputError(f"{path.name} has no rows. Export the table again.")
-    return replace(sheet, codes=form.missing_values or (), size=size)
+    kinds = {path: form.format or opening.format_of(path) for path in paths}
+    sizes = {path: opening.unpacked_size(path, kind) for path, kind in kinds.items()}
+    decimal, sparse = form.decimal or ".", [path for path in kinds if kinds[path] == "libsvm"]
+    named = dict(zip(sparse, files.read_libsvm(sparse, decimal) if sparse else [], strict=True))
+    sheets = []
+    for path in paths:
+        match kinds[path]:
+            case "text":
+                sheet = _read_delimited(path, response, form)
+            case "workbook":
+                cells = files.read_workbook(path, form.sheet, decimal)
+                first = cells.head(MAX_ROWS_ABOVE_HEADER + 1).to_numpy().tolist()
+                above = _find_header(first, response).above
+                sheet = _below_header(path, cells, above, response, form)
+            case "parquet":
+                named[path] = files.read_parquet(path, decimal)
+            case "npz":
+                named[path] = files.read_npz(path, response, decimal)
+            case "arff":
+                named[path] = files.read_arff(path, form.encoding, decimal)
+        size = sizes[path]
+        if path in named:
+            names, cells = named[path]
+            sheet, size = Sheet(path.name, cells, names, decimal), max(size, 4 * cells.size)
+        if sheet.cells.empty:
+            raise InputError(f"{path.name} has no rows. Export the table again.")
+        sheets.append(replace(sheet, codes=form.missing_values or (), size=size))
+    return sheets
 
 
 def _read_delimited(path: Path, response: str, form: Format) -> Sheet:
-    text = files.read_text(path, form.encoding)
+    text = opening.read_text(path, form.encoding)
     if form.sep == " ":
         text = "\n".join(line.strip(" ") for line in text.replace("\t", " ").split("\n"))
     try:
@@ -81,6 +97,10 @@ def _read_delimited(path: Path, response: str, form: Format) -> Sheet:
     if len(body := sheet.cells.index - 1):
         width = np.bincount(widths[body]).argmax() if form.header is False else widths[above]
         named = width if form.header is False else np.flatnonzero(cells.iloc[above] != "")[-1] + 1
+        if form.header is not False:
+            _check_header_width(
+                path, cells.iloc[above].tolist()[:width], cells.iloc[body], widths[body]
+            )
         _check_widths(path, cells.iloc[body], widths[body], int(width), int(named), sep)
     if form.decimal is None and sep != ",":
         _check_points(sheet)
@@ -127,7 +147,24 @@ def _below_header(
             response, f"response (if row {above + 1} is not the header, set sep, or header: false)"
         )
     _check_nothing_above(path, cells.iloc[:above], header)
-    return sheet
+    return _without_repeated_headers(sheet, response) if _is_name(response) else sheet
+
+
+def _without_repeated_headers(sheet: Sheet, response: str) -> Sheet:
+    """Files that were joined end to end have a header each, and perhaps a byte-order mark."""
+    text = sheet.text(sheet.matches(response)[0])
+    names = [mark + name for name in sheet.header for mark in ("", "\ufeff") if name]
+    repeats = []
+    for row, fields in sheet.cells[text.isin(names)].iterrows():
+        found = [field.removeprefix("\ufeff") for field in fields]
+        if found == sheet.header:
+            repeats.append(row)
+        elif sum(name in sheet.header for name in set(found) if _is_name(name)) > 1:
+            raise InputError(
+                f"{sheet.name}, row {row}, is a second header, which differs from the first. Put "
+                "the columns below it in the same order, and delete it."
+            )
+    return replace(sheet, cells=sheet.cells.drop(repeats)) if repeats else sheet
 
 
 def _is_data(sheet: Sheet, is_named: bool) -> bool:
@@ -200,6 +237,23 @@ def _check_points(sheet: Sheet) -> None:
         raise InputError(
             f'{example}. If that point is the decimal mark, set decimal: "."; if it marks '
             "thousands, save the numbers without it."
+        )
+
+
+def _check_header_width(
+    path: Path, header: list[str], body: pd.DataFrame, widths: np.ndarray
+) -> None:
+    """If every row is one field off, the fault is the header's."""
+    if header[0] == "#" and (widths == len(header) - 1).all():
+        raise InputError(
+            f"{path.name} has a # before its header, as np.savetxt writes one. Delete the #, or "
+            'save with comments="".'
+        )
+    if (widths == len(header) + 1).all() and (body.iloc[:, len(header)] != "").any():
+        raise InputError(
+            f"{path.name} has one more field in every row than in its header. If the first holds "
+            "row names, as from R's write.table, save with row.names = FALSE, or start the header "
+            "with a name for them and exclude it. If numbers have decimal commas, quote them."
         )
 
 

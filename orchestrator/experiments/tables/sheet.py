@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from orchestrator.errors import InputError, suggest
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", ".", "-"}
-SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+ERROR = r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BUSY|BLOCKED|CONNECT|TYPE)!|#NAME\?"
 
 
 def name_key(name: str) -> str:
@@ -61,7 +61,11 @@ class Sheet:
         return matches[0]
 
     def text(self, column: int) -> pd.Series:
-        return self.cells.iloc[:, column]
+        return self.cells.iloc[:, column].astype(object)
+
+    def is_factor(self, column: int) -> bool:
+        """Whether the file itself says that the column holds labels."""
+        return isinstance(self.cells.dtypes.iloc[column], pd.CategoricalDtype)
 
     def is_missing(self, column: int) -> NDArray[np.bool_]:
         if column not in self._missing:
@@ -99,19 +103,21 @@ class Sheet:
             f"{self.name}, row {text.index[0]}{more}: {self.names[column]} is {text.iloc[0][:40]!r}"
         )
 
-    def check_last_row(self, values: NDArray[np.float64]) -> None:
-        """Refuse a row of totals, which would pass for data. `values` are the columns in use."""
-        last = self.cells.iloc[-1]
-        labelled = any(
-            SUMMARY.fullmatch(cell) and (self.cells[position] == cell).sum() == 1
-            for position, cell in last.items()
-        )
-        sums = np.nansum(values[:-1], axis=0)
-        summed = np.isclose(values[-1], sums, rtol=1e-4, atol=0)
-        if labelled or (summed & (np.count_nonzero(values, axis=0) > 5)).sum() > 1:
+    def check_errors(self, column: int, remedy: str) -> None:
+        """A spreadsheet's error is no label, and no missing value unless it is declared one."""
+        text = self.text(column)
+        wrong = text.astype("string[pyarrow]").str.match(f"(?:{ERROR})").to_numpy(bool)
+        if not (wrong := wrong & ~self.is_missing(column)).any():
+            return
+        if (what := text[wrong].iloc[0]).startswith("#TYPE! "):
             raise InputError(
-                f"{self.name}, row {last.name}, sums up the rows above it. Delete that row."
+                f"{self.name}: {self.names[column]} is {what.removeprefix('#TYPE! ')}, and not a "
+                f"number or a label for each row. Convert it, or {remedy}."
             )
+        raise InputError(
+            f"{self.describe(column, wrong)}, a formula's error. Correct it, declare it in "
+            f"missing_values, or {remedy}."
+        )
 
     def _cause(self, wrong: pd.Series, is_text: bool, remedy: str) -> str:
         value = wrong.iloc[0]

@@ -41,6 +41,7 @@ def read(tmp_path):
 
 SAME = {
     "clean": (CLEAN, {}),
+    "two headers": ("\n".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]), {}),
     "semicolons": (SEMICOLONS, {}),
     "tabs": (CLEAN.replace(",", "\t"), {}),
     "another separator": (CLEAN.replace(",", ":"), {"sep": ":"}),
@@ -93,7 +94,7 @@ REFUSED = {
     "thousands points": ("day;site;x;y\na;south;1.200;1\nb;north;87;2", {}, "marks thousands"),
     "unquoted comma": (CLEAN.replace("950.5", "950,5"), {}, "row 4 .* 6 fields where 5"),
     "short row": (CLEAN.replace(",800", ""), {}, "row 3 .* 4 fields where 5"),
-    "short header": (CLEAN.replace("load,", ""), {}, "5 fields where 4"),
+    "short header": (CLEAN.replace("load,", ""), {}, "one more field in every row"),
     "open quote": (CLEAN.replace("800", '"800'), {}, "quotation mark"),
     "missing": (CLEAN.replace("800", "NA"), {}, "row 3: load is 'NA'.*missing: drop"),
     "missing side": (CLEAN.replace("31,north", "31,"), {}, "site is ''.*missing: drop"),
@@ -104,7 +105,6 @@ REFUSED = {
     "labelled totals": (CLEAN + "Total,north,1,2,3", {}, "row 6, sums up"),
     "bare totals": (HEADER + "\na,south,1,2,3" * 6 + "\n,north,6,12,18", {}, "row 8, sums up"),
     "sorted header": ("\n".join([ROWS[0], HEADER, *ROWS[1:]]), {}, "row 1, has numbers above"),
-    "two headers": (CLEAN + CLEAN, {}, "row 6: Wind speed is 'Wind speed'"),
     "no header": ("\n".join(ROWS), {}, "no column 'y'.*header: false"),
     "a value as a name": ("\n".join(r[11:] for r in ROWS), {"response": "3.5"}, "header: false"),
     "numbers alone": ("0.3\t0.6\t15\n0.4\t0.8\t16", {}, "looks like data"),
@@ -114,7 +114,7 @@ REFUSED = {
     "unknown separator": (CLEAN.replace(",", ":"), {}, "set sep"),
     "long separator": (CLEAN, {"sep": "\\t"}, "one character"),
     "other encoding": (CLEAN.encode("utf-16"), {}, "set encoding"),
-    "workbook": (b"PK\x03\x04\x14\x00\x00\x00", {}, "Save it as CSV"),
+    "workbook": (b"PK\x03\x04\x14\x00\x00\x00", {}, "is a workbook"),
     "unknown encoding": (CLEAN, {"encoding": "ansi-1"}, "ansi-1 is unknown"),
     "unnamed": (CLEAN.replace("load", ""), {}, "add column_4 to exclude"),
     "one name twice": (CLEAN.replace("load", "Wind speed"), {}, "2 columns named"),
