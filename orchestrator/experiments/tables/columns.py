@@ -15,7 +15,7 @@ from solvers.arrays import FloatArray
 EXCLUDE = "leave the column out with exclude or features"
 MAX_LEVELS = 200
 _FEWEST_COUNTED = 8
-_COUNTER_NAMES = r"(.*_)?id|index|row(_?(id|names?|number))?|unnamed_0"
+_COUNTER_NAMES = r"(.*_)?(id|nr)|no|index|case|obs|record|subject|row(_?(id|names?|number))?"
 
 Levels = tuple[str, ...]
 
@@ -80,10 +80,11 @@ def check_not_counter(sheets: Sequence[Sheet], name: str, values: FloatArray) ->
 
     def counts(numbers: FloatArray) -> bool:
         numbers = np.sort(numbers[~np.isnan(numbers)])
-        steps = np.diff(numbers)
-        # Where rows were deleted there are gaps, and only the name tells.
-        are_steps = steps > 0 if re.fullmatch(_COUNTER_NAMES, name_key(name)) else steps == 1
-        return len(numbers) >= _FEWEST_COUNTED and bool(are_steps.all() & (numbers % 1 == 0).all())
+        if len(numbers) < _FEWEST_COUNTED or (numbers % 1).any():
+            return False
+        if re.fullmatch(_COUNTER_NAMES, name_key(name)) or name.endswith(("Id", "ID")):
+            return bool(np.diff(numbers).all())  # rows may have been deleted
+        return numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())  # years are no count
 
     in_each = np.split(values, np.cumsum([len(sheet.cells) for sheet in sheets])[:-1])
     if counts(values) or all(map(counts, in_each)):

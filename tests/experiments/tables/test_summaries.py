@@ -95,21 +95,21 @@ def test_honest_tables_of_small_numbers_are_read(read):
 
 @pytest.mark.parametrize(
     ("name", "numbers"),
-    [("Nr", np.arange(1, 41)), ("case", np.arange(40) * 7 % 40), ("farm_id", np.arange(40) ** 2)],
+    [("instant", np.arange(1, 41)), ("trial", np.arange(40) * 7 % 40), ("farm_id", np.arange(40) ** 2)],
 )
 def test_a_column_that_counts_the_rows_is_a_feature_only_if_listed(read, name, numbers):
-    table = pd.DataFrame({name: numbers, "dose": 5 * np.arange(40), "y": VALUES[:, 0]})
+    table = pd.DataFrame({name: numbers, "year": np.arange(1980, 2020), "y": VALUES[:, 0]})
     with pytest.raises(InputError, match=f"{name} only counts the rows"):
         read(table)
-    assert read(table, exclude=[name]).features == ("dose",)
+    assert read(table, exclude=[name]).features == ("year",)
     np.testing.assert_array_equal(read(table, features=[name]).X[:, 0], numbers)
 
 
 def test_a_count_that_runs_through_two_files_is_refused(tmp_path):
-    table = pd.DataFrame(VALUES, columns=["a", "b", "y"]).rename_axis("case")
+    table = pd.DataFrame(VALUES, columns=["a", "b", "y"]).rename_axis("trial")
     table[::2].to_csv(source := tmp_path / "source.csv")
     table[1::2].to_csv(target := tmp_path / "target.csv")
-    with pytest.raises(InputError, match="case only counts the rows"):
+    with pytest.raises(InputError, match="trial only counts the rows"):
         load(origin(source=source, target=target, response="y"))
 
 
