@@ -95,7 +95,11 @@ def test_honest_tables_of_small_numbers_are_read(read):
 
 @pytest.mark.parametrize(
     ("name", "numbers"),
-    [("instant", np.arange(1, 41)), ("trial", np.arange(40) * 7 % 40), ("farm_id", np.arange(40) ** 2)],
+    [
+        ("instant", np.arange(1, 41)),
+        ("trial", np.arange(40) * 7 % 40),
+        ("farm_id", np.arange(40) ** 2),
+    ],
 )
 def test_a_column_that_counts_the_rows_is_a_feature_only_if_listed(read, name, numbers):
     table = pd.DataFrame({name: numbers, "year": np.arange(1980, 2020), "y": VALUES[:, 0]})
