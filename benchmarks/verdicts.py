@@ -12,10 +12,12 @@ from itertools import product
 import numpy as np
 from scipy.special import stdtrit
 
+from benchmarks import claims
 from orchestrator.analysis.inequalities import decide
 from orchestrator.analysis.sides import Side, excess
 
-SEEDS, POINTS = (10, 20, 100), (1, 3, 10, 100)
+SEEDS, POINTS = (10, 30, 100), (1, 3, 10, 100)
+POWER_SEEDS = (10, 20, 100)
 BATCH_VALUES = 200_000
 
 
@@ -47,8 +49,9 @@ LAWS = {
     "Poisson, 0.05 to 5": [poisson(mean) for mean in (0.05, 0.5, 1, 5)],
     "χ²₁ at a fifth of the points, else normal": [(some_skewed, 1)],
 }
-BEYOND = {
+HEAVY = {
     "Lognormal, σ = 2": [lognormal(2)],
+    "Least squares, n = d + 2": [(claims.LAWS["Least squares, n = d + 2"], 1)],
     "Normal, plus 100 once in 100": [
         (lambda rng, size: rng.normal(size=size) + 100 * (rng.random(size) < 0.01), 1)
     ],
@@ -61,8 +64,8 @@ def decision(values, edge, signs):
     sides = [Side.of(values), Side(np.full(values.shape, edge), edge, edge, {})]
     lost = np.zeros(values.shape, bool)
     with np.errstate(all="ignore"):
-        claims = [excess(sides, (sign, -sign), lost, 0) for sign in signs]
-        return decide(claims, np.abs(values.mean(-1)), exact=False)
+        excesses = [excess(sides, (sign, -sign), lost, 0) for sign in signs]
+        return decide(excesses, np.abs(values.mean(-1)), exact=False)
 
 
 def contradicted(rng, law, seeds, points, signs, studies):
@@ -97,20 +100,22 @@ def gaps(rng, seeds, points, studies):
     se = values.std(-1, ddof=1) / np.sqrt(seeds)
     t, corrected = stdtrit(seeds - 1, 1 - 0.025 / np.array([1, points]))
     high, low = mean + t * se, mean - corrected * se
-    return np.quantile([ours.high.max(-1), high.max(-1), -ours.low[:, 0], -low[:, 0]], 0.8, axis=1)
+    found = [ours.uppers[0].at().max(-1), high.max(-1), ours.lowers[0].at()[:, 0], -low[:, 0]]
+    return np.quantile(found, 0.8, axis=1, method="nearest")
 
 
 def main(studies=1000):
     rng = np.random.default_rng(2024)
     seeds_header = " | ".join(f"{seeds} seeds" for seeds in SEEDS)
     print(f"| Wrongly contradicted / supported | {seeds_header} |\n|---|---|---|---|")
-    for name, laws in (LAWS | BEYOND).items():
+    for name, laws in (LAWS | HEAVY).items():
         shares = ("{:.1%} / {:.1%}".format(*errors(rng, laws, n, studies)) for n in SEEDS)
         print(f"| {name} | {' | '.join(shares)} |", flush=True)
+    seeds_header = " | ".join(f"{seeds} seeds" for seeds in POWER_SEEDS)
     print(f"\n| Gap to support / contradict (Student's t) | {seeds_header} |\n|---|---|---|---|")
     for points in (1, 10, 100):
-        form = "{:.1f} ({:.1f}) / {:.1f} ({:.1f})"
-        found = (form.format(*gaps(rng, seeds, points, studies // 2)) for seeds in SEEDS)
+        form = "{:.2f} ({:.2f}) / {:.2f} ({:.2f})"
+        found = (form.format(*gaps(rng, seeds, points, studies // 2)) for seeds in POWER_SEEDS)
         print(f"| {points} point{'s' * (points > 1)} | {' | '.join(found)} |")
 
 

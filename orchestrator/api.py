@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, counted
 from orchestrator.locations import Given, Location, Url, beside, local_path, locate, stand_in
 from orchestrator.programs.interface import call_with_named
 from orchestrator.spec.reading import read_cell, read_reports, read_study
-from orchestrator.spec.rounds import Rounds
 from orchestrator.spec.sources import Overrides, Spec
 
 if TYPE_CHECKING:
@@ -43,6 +42,7 @@ def submit(
     accept_code_change: bool = False,
     reuse: PathLike | None = None,
     report: bool = True,
+    settle: bool | int | None = None,
 ) -> "xr.Dataset":
     """Run a study's cells that are not yet done, write its report, and return its cube.
 
@@ -71,6 +71,9 @@ def submit(
         Another cube, from which to copy each cell whose parameters and code match.
     report : bool
         Whether to write the report, to ``NAME.report/`` beside the cube.
+    settle : bool or int, optional
+        Add replicates where a claim is undecided, until all are decided or a point has this many.
+        True takes the study's own `settle`, or else 1,000. By default as the study says.
 
     Returns
     -------
@@ -101,7 +104,7 @@ def submit(
     from orchestrator.engine.planning.plan import Resubmit
     from orchestrator.engine.progress import say
 
-    study = read_study(spec, overrides)
+    study = read_study(spec, overrides).settling(settle)
     submission = Submission(
         study,
         cube_path(study, out),
@@ -248,18 +251,48 @@ class Submission:
         return Ending(completed, summary, result)
 
     def _compute(self, driver: "Driver") -> bool:
-        """Compute the cells, and more replicates while a `precision` wants them."""
-        study, options = self.study, self.options
+        """Compute the cells, and then rounds of replicates while `settle` or `precision` ask."""
+        from orchestrator.engine.driver import stored_at
+        from orchestrator.engine.planning.rounds import first_round
+        from orchestrator.engine.progress import say
+
+        study, options = first_round(self.study, stored_at(self.cube)), self.options
         while not driver.run(study, options).aborted:
-            if (count := self._replicates_wanted(study)) is None:
+            lines, later = self.next_round(study)
+            for line in lines:
+                say(line)
+            if later is None:
                 return True
-            over = str(study.reports.over)
-            labels = study.grid.axes[over]
-            after = study.rounds.after if study.rounds else int(labels.max())
-            last = int(labels.max()) + count - len(labels)
-            study = study.with_rounds(Rounds(over, after, last), last)
-            options = replace(options, redo=None, retry_failed=False)
+            study, options = later, replace(options, redo=None, retry_failed=False)
         return False
+
+    def next_round(self, study: "Study", final: bool = False) -> tuple[list[str], "Study | None"]:
+        """What is still open, in words, and the study with the replicates that it wants next.
+
+        With `final`, it has all that it will want if the means stay as they are.
+        """
+        if study.rounds is None or not study.reports.adds_replicates:
+            return [], None
+        from orchestrator.analysis.scope import Scope
+        from orchestrator.analysis.settling import next_round
+        from orchestrator.cube.store import Store
+        from orchestrator.engine.planning.rounds import reaching
+        from orchestrator.engine.progress import duration
+
+        scope = Scope.of(_opened(self.cube), study.reports.over)
+        wanted = next_round(scope, study.reports, study.rounds)
+        if not wanted.open:
+            return wanted.lines(), None
+        cells, seconds = wanted.cost(scope)
+        outlook = (
+            f"If the means stay as they are, that takes about {counted(cells, 'more cell')}, or "
+            f"{duration(seconds)} of one worker."
+        )
+        try:
+            last = wanted.final if final else wanted.next
+            return [*wanted.lines(), outlook], reaching(study, study.rounds, Store(self.cube), last)
+        except InputError as error:  # the cells so far still get their report
+            return [*wanted.lines(), f"No more replicates can be added. {error}"], None
 
     def _outdate_report(self) -> None:
         """Mark the report before the cube changes, since the run may end at any moment after."""
@@ -271,13 +304,6 @@ class Submission:
             mark_stale(folder, shlex.join(["orchestrator", "report", str(self.cube.absolute())]))
         except (OSError, ValueError, InputError) as error:
             say(f"The report in {folder} is about to be out of date, and cannot be marked: {error}")
-
-    def _replicates_wanted(self, study: "Study") -> int | None:
-        if not any(getattr(expectation, "precision", None) for expectation in study.reports.expect):
-            return None
-        from orchestrator.analysis.precision import replicates_wanted
-
-        return replicates_wanted(_opened(self.cube), study.reports)
 
 
 def cube_path(study: "Study", out: Given | None) -> Location:

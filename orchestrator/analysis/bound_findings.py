@@ -1,6 +1,5 @@
-"""The words of a verdict on a bound or a match."""
+"""The words of a verdict on a bound, a match or an order."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,20 +10,19 @@ from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.scope import Scope
 from orchestrator.analysis.verdicts import Outcome
 from orchestrator.errors import counted
-from orchestrator.spec.reports import Bound, Match
+from orchestrator.spec.reports import Bound, Lower, Match
 
 Points = Mapping[str, Array]
 """By name, arrays with an entry for each of a verdict's points."""
 
 
 def bound_finding(
-    scope: Scope, entry: Bound | Match, points: Points, labels: Points, needed: float
+    scope: Scope, entry: Bound | Match | Lower, points: Points, labels: Points
 ) -> tuple[Outcome, str, list[str], dict[str, Any]]:
     """The outcome of the points together, with its finding, notes and numbers."""
     tally = {str(outcome): int(np.sum(points["outcome"] == outcome)) for outcome in Outcome}
     outcome = next(outcome for outcome in Outcome if tally[outcome])
-    lost = int(points["lost"].sum()) if outcome == Outcome.INCONCLUSIVE else 0
-    numbers: dict[str, Any] = {"points": tally, "lost_cells": lost}
+    numbers: dict[str, Any] = {"points": tally, "lost_cells": 0}
     measured = ~np.isnan(points["difference"])
     if not measured.any():
         undefined = outcome == Outcome.NOT_APPLICABLE
@@ -44,23 +42,6 @@ def bound_finding(
     numbers |= quoted | {"replicates": count}
     if tally[Outcome.NOT_APPLICABLE]:
         sentences.append(f"A side is NaN at {tally[Outcome.NOT_APPLICABLE]:,} more.")
-    if poles := int(points["pole"].sum()):
-        sentences.append(
-            f"At {counted(poles, 'point')} the prediction is infinite, which no sample can confirm "
-            "or refute. Narrow the claim with `where`."
-        )
-    if lost:
-        sentences.append(caveats.could_change(lost))
-    elif count == 1 and scope.over is not None:
-        sentences.append(caveats.no_interval(scope.over, scope.parameters))
-    elif outcome == Outcome.INCONCLUSIVE and needed and not poles:
-        numbers["replicates_needed"] = needed
-        sentences.append(
-            f"If the means stay as they are, about {needed:,.0f} replicates would decide it."
-            if math.isfinite(needed)
-            else "The means are so near the claim's edge that a million replicates would not "
-            "decide it. Allow some margin, or write `over: null` if the outputs have no noise."
-        )
     notes = []
     if constant := int(points["constant"].sum()):
         notes.append(
@@ -70,8 +51,15 @@ def bound_finding(
     return outcome, " ".join(sentences), notes, numbers
 
 
+def at_a_pole(points: int) -> str:
+    return (
+        f"A heavy tail. At {counted(points, 'point')} the prediction is infinite, which no sample "
+        "can confirm or refute. Narrow the claim with `where`."
+    )
+
+
 def _extreme(
-    entry: Bound | Match, points: Points, labels: Points, outcome: Outcome
+    entry: Bound | Match | Lower, points: Points, labels: Points, outcome: Outcome
 ) -> tuple[list[str], dict[str, Any]]:
     """Sentences on the point that is worst for the claim, and the numbers that they quote."""
     measured, ratio = ~np.isnan(points["difference"]), points["ratio"]
@@ -85,12 +73,25 @@ def _extreme(
     subject = "Among those it" if 0 < deciding.sum() < measured.sum() else "It"
     extreme = "furthest off" if isinstance(entry, Match) else "closest" if one <= other else "worst"
     place = f"{subject} is {extreme} at {caveats.describe(at)}, where the" if at else "The"
-    sentences = [f"{place} means are {one:.4g} against {other:.4g}."]
+    factor = entry.factor if isinstance(entry, Lower) else 1
+    times = "" if factor == 1 else f"{factor:g} times "
+    sentences = [f"{place} means are {one:.4g} against {times}{other / factor:.4g}."]
     ratios = ratio[measured] if in_ratios and measured.sum() > 1 else None
     if isinstance(entry, Match):
         if ratios is not None:
-            sentences.append(f"Their ratio runs from {ratios.min():.3f} to {ratios.max():.3f}.")
+            span = f"{ratios.min():.3f} to {ratios.max():.3f}"
+            sentences.append(
+                f"Their ratio runs from {span}, for a tolerance of {entry.tolerance:g}."
+            )
+        else:
+            sentences.append(f"The tolerance is {entry.tolerance:g}.")
         return sentences, {"worst": at, "mean": one, "to": other, "ratio": float(ratio[worst])}
+    if isinstance(entry, Lower):
+        if ratios is not None:
+            least, most = (_rounded(factor * f(ratios)) for f in (np.min, np.max))
+            sentences.append(f"Their ratio runs from {least} to {most}.")
+        numbers = {"mean": one, "than": other / factor, "ratio": factor * float(ratio[worst])}
+        return sentences, {"worst": at} | numbers
     if outcome == Outcome.SUPPORTED and ratios is not None:
         with np.errstate(divide="ignore"):
             least, most = (_rounded(f(1 / ratios)) for f in (np.min, np.max))

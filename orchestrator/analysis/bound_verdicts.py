@@ -1,36 +1,64 @@
-"""Verdicts on a bound or a match: inequalities between two means, paired by replicate."""
+"""Verdicts on a bound, a match or an order: inequalities between means, paired by replicate."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from orchestrator.analysis import caveats
-from orchestrator.analysis.bound_findings import bound_finding
+from orchestrator.analysis.advice import advise
+from orchestrator.analysis.bound_findings import at_a_pole, bound_finding
 from orchestrator.analysis.caveats import Position, pick
-from orchestrator.analysis.inequalities import Decision, decide
+from orchestrator.analysis.decisions import Reason
+from orchestrator.analysis.means import tune
+from orchestrator.analysis.orders import opposed
 from orchestrator.analysis.pairs import pair_fields
 from orchestrator.analysis.roles import Fields, Roles, is_numeric
-from orchestrator.analysis.scope import Mark, Scope
-from orchestrator.analysis.sides import Side, excess
-from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict
-from orchestrator.spec.reports import Bound, Match
+from orchestrator.analysis.samples import (
+    NONE,
+    Measured,
+    Sample,
+    cell_numbers,
+    decide_pair,
+    rows,
+    take,
+)
+from orchestrator.analysis.scope import Scope
+from orchestrator.analysis.sides import Side
+from orchestrator.analysis.verdicts import Judgement, Outcome, Shortfall, Verdict
+from orchestrator.spec.reports import Bound, Lower, Match
+
+Inequality = Bound | Match | Lower
 
 
-def judge_bound(scope: Scope, entry: Bound | Match, claim: str) -> Judgement:
+def judge_bound(scope: Scope, entry: Inequality, claim: str) -> Judgement:
     """One verdict for each combination of text labels, covering all the numeric ones."""
-    sides = [scope.values(text) for text in entry.sides]
-    roles = scope.roles(entry.best, entry.along)
-    raw = pair_fields(sides[0], sides[1], roles, tune_each=False)
-    fields = roles.labelled(raw, sides[0])
-    marks = scope.marks_for(*sides)
-    chosen = caveats.marks_at_best(marks, raw, roles)
+    roles, is_order = scope.roles(entry.best, entry.along), isinstance(entry, Lower)
+    measured = Measured.of(scope, *entry.sides)
+    cells = opposed(scope, entry, roles) if isinstance(entry, Lower) else [cell_numbers(scope)] * 2
+    one, other = (
+        own.copy(data=take(side.values, own.values, np.nan))
+        for side, own in zip(measured, cells, strict=True)
+    )
+    factor = entry.factor if isinstance(entry, Lower) else 1
+    raw = pair_fields(one, factor * other, roles, tune_each=is_order)
+    choices = [raw, tune(other, roles) if is_order and roles.best else raw]
+    fields = roles.labelled(raw, one)
+    if is_order and roles.best:
+        theirs = roles.labelled(choices[1], other)
+        fields["at_edge"] = fields["at_edge"] | theirs.pop("at_edge")
+        fields |= {f"than_{name}": field for name, field in theirs.items()}
     points = fields["difference"]
     pooled = [dim for dim in points.dims if is_numeric(points[dim]) or dim == roles.along]
-    requested = (chosen != Mark.NOT_REQUESTED).any(roles.over or []).transpose(*points.dims)
-    verdicts = []
+    chosen = [
+        caveats.marks_at_best(*two, roles) != NONE for two in zip(cells, choices, strict=True)
+    ]
+    requested = (chosen[0] & chosen[1]).any(roles.over or []).transpose(*points.dims)
+    candidates = _candidates(cells, roles, is_order)
+    verdicts: list[Verdict] = []
+    shortfalls: list[Shortfall] = []
     outcomes = np.full(points.shape, "", dtype=object)
     for position in caveats.combinations(points.isel(dict.fromkeys(pooled, 0))):
         if not np.any(asked := pick(requested, position)):
@@ -38,30 +66,55 @@ def judge_bound(scope: Scope, entry: Bound | Match, claim: str) -> Judgement:
         index = _index(position, pooled, asked)
         at_points = tuple(index[dim] for dim in points.dims)
         here = {name: _gather(field, index) for name, field in fields.items()}
-        here["pole"] = _at_a_pole(entry, roles, here)
-        if roles.best:
-            index[roles.best] = _gather(raw["index"], index)
-        rows = partial(_rows, scope, roles, index)
-        with np.errstate(all="ignore"):
-            read = [Side.read(scope, *side, rows) for side in zip(entry.sides, sides, strict=True)]
-            each, decision, lost = _decide(scope, entry, roles, read, rows(marks), here)
-            needed = decision.needed()
+        tuned = [{roles.best: _gather(c["index"], index)} if roles.best else {} for c in choices]
+        sides = [rows(own, roles.over, index | at) for own, at in zip(cells, tuned, strict=True)]
+        sample = Sample.of(measured, np.array(sides))
+        # Under tuning, the difference's standard error includes the doubt about the best label.
+        least_se = here["se"] if roles.best else 0.0
+        weights = _weights(entry, here["baseline_mean"])
+        decision, read = decide_pair(
+            scope, roles, measured, sample, weights, candidates, least_se, is_order
+        )
+        poles = _at_a_pole(entry, roles, here)
+        decision = replace(decision, among=decision.among & ~poles)
+        cases = {
+            Outcome.SUPPORTED: decision.holds,
+            Outcome.CONTRADICTED: decision.fails,
+            Outcome.INCONCLUSIVE: decision.among | poles,
+        }
+        each = np.select(list(cases.values()), list(map(str, cases)), str(Outcome.NOT_APPLICABLE))
         outcomes[at_points] = each if at_points else each[0]
-        for end in ("low", "high"):
-            fields[end].values[at_points] = getattr(decision, end).squeeze()
-        here |= {"outcome": each, "marks": rows(marks), "lost": lost.sum(-1)}
-        here["constant"] = _is_constant(scope, entry, read) & (here["replicates"] > 1)
+        fields["low"].values[at_points] = -decision.lowers[0].at().squeeze()
+        fields["high"].values[at_points] = decision.uppers[0].at().squeeze()
+        here |= {"outcome": each, "marks": sample.marks}
+        here["constant"] = _is_constant(read) & (here["replicates"] > 1)
         labels = {str(dim): points[dim].values[index[dim]] for dim in pooled}
-        outcome, finding, notes, numbers = bound_finding(scope, entry, here, labels, needed)
+        outcome, finding, notes, numbers = bound_finding(scope, entry, here, labels)
+        at = caveats.labels_at(one, position)
+        if outcome == Outcome.INCONCLUSIVE and poles.any():
+            finding += f" {at_a_pole(int(poles.sum()))}"
+            numbers["reason"] = str(Reason.HEAVY_TAIL)
+        elif outcome == Outcome.INCONCLUSIVE:
+            advice = advise(scope, entry, sample, decision, at)
+            finding, numbers = f"{finding} {advice.words}", numbers | advice.numbers
+            shortfalls += filter(None, [advice.shortfall])
         if np.any(here["replicates"]):
             notes += caveats.field_notes(fields, position, roles.best)
-            notes += caveats.cell_notes(here["marks"], pick(marks, position), roles.best)
-        at = caveats.labels_at(sides[0], position)
+            considered = np.array([pick(own, position) for own in cells])
+            notes += sample.notes(measured[0].marks, considered, roles.best)
         verdicts.append(Verdict(outcome, claim, at, finding, tuple(notes), numbers))
     fields["verdict"] = points.copy(data=outcomes)
     if roles.best and roles.along:
         verdicts = _with_pointwise_notes(scope, entry, verdicts)
-    return Judgement(verdicts, _renamed(fields, entry))
+    return Judgement(verdicts, _renamed(fields, entry), shortfalls)
+
+
+def _candidates(cells: Sequence[xr.DataArray], roles: Roles, is_order: bool) -> tuple[int, int]:
+    """How many labels could, by luck, make the claim pass; and make it fail."""
+    if roles.best is None:
+        return 1, 1
+    one, other = (int((own != NONE).sum(roles.best).max()) for own in cells)
+    return one, other if is_order else 1
 
 
 def _index(position: Position, pooled: list[Any], asked: Any) -> dict[Any, Any]:
@@ -75,47 +128,20 @@ def _gather(field: xr.DataArray, index: dict[Any, Any]) -> Any:
     return np.broadcast_to(pick(field, index), count)
 
 
-def _rows(scope: Scope, roles: Roles, index: dict[Any, Any], values: Any) -> Any:
-    dims, grid = scope.marks.dims, scope.on_grid(values)
-    grid = np.moveaxis(grid, dims.index(roles.over), -1) if roles.over else grid[..., None]
-    return np.atleast_2d(grid[tuple(index[dim] for dim in dims if dim != roles.over)])
-
-
-def _decide(
-    scope: Scope, entry: Bound | Match, roles: Roles, sides: list[Side], marks: Any, here: Any
-) -> tuple[Any, Decision, Any]:
-    """Each point's outcome, the decision behind them, and the cells that are lost."""
-    lost = caveats.lost_cells(marks)
-    weights: list[tuple[Any, Any]] = [(1, -1)]
+def _weights(entry: Inequality, second: Any) -> list[tuple[Any, Any]]:
     if isinstance(entry, Match):  # |a - b| <= tolerance · |b|
-        allowance = entry.tolerance * np.where(here["baseline_mean"] < 0, -1, 1)[:, None]
-        weights = [(1, -1 - allowance), (-1, 1 - allowance)]
-    # Under tuning, the difference's standard error includes the doubt about which label is best.
-    least_se = here["se"] if roles.best else 0.0
-    decision = decide(
-        [excess(sides, pair, lost, least_se) for pair in weights],
-        np.maximum(np.abs(here["mean"]), np.abs(here["baseline_mean"])),
-        roles.exact,
-        scope.marks.sizes[roles.best] if roles.best else 1,
-    )
-    undefined, measured = (marks == Mark.NO_VALUE).any(-1), ~np.isnan(here["difference"])
-    decidable = measured & ~here["pole"]
-    cases = {
-        Outcome.SUPPORTED: decision.holds & decidable,
-        Outcome.CONTRADICTED: decision.fails & decidable,
-        Outcome.INCONCLUSIVE: measured | ~(undefined | (here["replicates"] > 0)),
-    }
-    each = np.select(list(cases.values()), list(map(str, cases)), str(Outcome.NOT_APPLICABLE))
-    return each, decision, lost & (each == Outcome.INCONCLUSIVE)[:, None]
+        allowance = entry.tolerance * np.where(second < 0, -1, 1)[:, None]
+        return [(1, -1 - allowance), (-1, 1 - allowance)]
+    return [(1, -entry.factor if isinstance(entry, Lower) else -1)]
 
 
-def _at_a_pole(entry: Bound | Match, roles: Roles, here: Any) -> Any:
+def _at_a_pole(entry: Inequality, roles: Roles, here: Any) -> Any:
     """Where the predicted mean is infinite. The mean of a sample is finite even if that is so."""
     is_sampled_match = isinstance(entry, Match) and not roles.exact
     return np.isinf(here["baseline_mean"]) & np.isfinite(here["mean"]) & is_sampled_match
 
 
-def _is_constant(scope: Scope, entry: Bound | Match, sides: list[Side]) -> Any:
+def _is_constant(sides: list[Side]) -> Any:
     """Where neither side varies among the replicates, and no discrete output might."""
     constant = np.full(len(sides[0].values), not all(side.is_formula for side in sides))
     for side in sides:
@@ -126,7 +152,7 @@ def _is_constant(scope: Scope, entry: Bound | Match, sides: list[Side]) -> Any:
 
 
 def _with_pointwise_notes(
-    scope: Scope, entry: Bound | Match, verdicts: list[Verdict]
+    scope: Scope, entry: Inequality, verdicts: list[Verdict]
 ) -> list[Verdict]:
     if all(verdict.verdict != Outcome.CONTRADICTED for verdict in verdicts):
         return verdicts
@@ -146,10 +172,14 @@ def _with_pointwise_notes(
     return noted
 
 
-def _renamed(fields: Fields, entry: Bound | Match) -> Fields:
+def _renamed(fields: Fields, entry: Inequality) -> Fields:
     if isinstance(entry, Match):
         names = {"baseline_mean": "to"}
         fields = {name: field for name, field in fields.items() if name not in ("low", "high")}
+    elif isinstance(entry, Lower):
+        names = {"baseline_mean": "than"}
+        fields = fields | {"baseline_mean": fields["baseline_mean"] / entry.factor}
+        fields |= {name: entry.factor * fields[name] for name in fields if "ratio" in name[:5]}
     else:
         names = {"mean": "smaller", "baseline_mean": "larger"}
     return {names.get(name, name): field for name, field in fields.items()}

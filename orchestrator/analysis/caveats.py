@@ -9,7 +9,7 @@ import xarray as xr
 from orchestrator.analysis.label_text import format_label as format_label
 from orchestrator.analysis.label_text import round_label as round_label
 from orchestrator.analysis.roles import Fields, Roles
-from orchestrator.analysis.scope import INACCURACY, Mark
+from orchestrator.analysis.scope import INACCURATE, Mark
 from orchestrator.errors import counted
 
 Position = Mapping[Hashable, int]
@@ -36,7 +36,8 @@ def describe(labels: Mapping[str, Any]) -> str:
 
 
 def replicates(fewest: int, marks: Any) -> str:
-    uneven = np.isin(marks, ABSENT).any()
+    """`marks` has the replicates on its last axis."""
+    uneven = np.isin(marks, ABSENT).any() or (np.atleast_1d(marks) > 0).sum(-1).max() > fewest
     return f"{'at least ' if uneven else ''}{counted(fewest, 'replicate')}"
 
 
@@ -47,13 +48,6 @@ def lost_cells(marks: Any) -> Any:
     """
     valued = np.isin(marks, [Mark.GOOD, Mark.INACCURATE]).any(-1, keepdims=True)
     return (marks == Mark.FAILED) | ((marks == Mark.NO_VALUE) & valued)
-
-
-def could_change(lost: int) -> str:
-    return (
-        f"The {counted(lost, 'cell')} that failed or gave NaN could change the verdict. Compute "
-        f"{'it' if lost == 1 else 'them'} again, or narrow the claim with `where`."
-    )
 
 
 def marks_at_best(marks: xr.DataArray, fields: Fields, roles: Roles) -> xr.DataArray:
@@ -81,8 +75,8 @@ def cell_notes(used: Any, considered: Any, best: str | None) -> list[str]:
         notes.append(f"Of its {counted(total, 'cell')}, {absent}; the means leave those out.")
     if counts[Mark.INACCURATE]:
         notes.append(
-            f"In {counts[Mark.INACCURATE]:,} of its {counted(total, 'cell')} the solver's error is "
-            f"over {INACCURACY} times tol; the means include those."
+            f"In {counts[Mark.INACCURATE]:,} of its {counted(total, 'cell')} {INACCURATE}; the "
+            "means include those."
         )
     inaccurate = f"{rivals[Mark.INACCURATE]:,} inaccurate" if rivals[Mark.INACCURATE] > 0 else ""
     if best and (others := ", ".join(filter(None, [_absent(rivals), inaccurate]))):
@@ -109,8 +103,7 @@ def field_notes(fields: Fields, position: Position, best: str | None) -> list[st
 
 def no_interval(over: str | None, parameters: Mapping[str, Any]) -> str:
     if over is not None and over in parameters:
-        remedy = f" For twenty, write {over}: {{count: 20}}." * (np.ndim(parameters[over]) == 0)
-        return f"A point with one replicate gives no interval.{remedy}"
+        return f"Too few seeds: one replicate gives no interval. Write `{over}: {{count: 20}}`."
     return (
         f"There is no {over} axis, so no interval. Name the replicates' axis with `over`, "
         "or write `over: null` if the outputs have no noise."

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
+from orchestrator.analysis.advice import nothing_done
 from orchestrator.analysis.bound_verdicts import judge_bound
 from orchestrator.analysis.caveats import describe
+from orchestrator.analysis.extremum_verdicts import judge_extremum
 from orchestrator.analysis.rate_verdicts import judge_rate
-from orchestrator.analysis.scope import Mark, NothingDone, Scope
+from orchestrator.analysis.scope import NothingDone, Scope
 from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict
 from orchestrator.errors import InputError
-from orchestrator.spec.reports import Bound, Claim, Lower, Match, Peak, Rate
+from orchestrator.spec.reports import Bound, Claim, Lower, Match, Peak, Rate, Trough
 
 
 def judge(scope: Scope, entry: Claim) -> Judgement:
@@ -17,14 +21,16 @@ def judge(scope: Scope, entry: Claim) -> Judgement:
     claim = claim_text(entry)
     try:
         scope = scope.narrow(entry)
-        if isinstance(entry, Rate):
-            return judge_rate(scope, entry, claim)
-        if isinstance(entry, Bound | Match):
+        with np.errstate(all="ignore"):
+            if isinstance(entry, Rate):
+                return judge_rate(scope, entry, claim)
+            if isinstance(entry, Peak | Trough):
+                return judge_extremum(scope, entry, claim)
             return judge_bound(scope, entry, claim)
-        raise InputError("Orders and extremes are not judged yet.")
     except NothingDone as error:
-        lost = {"lost_cells": int((scope.marks == Mark.FAILED).sum())}
-        return Judgement([Verdict(Outcome.INCONCLUSIVE, claim, {}, str(error), numbers=lost)])
+        advice = nothing_done(scope)
+        finding = f"{error} {advice.words}"
+        return Judgement([Verdict(Outcome.INCONCLUSIVE, claim, {}, finding, (), advice.numbers)])
     except InputError as error:
         return Judgement([Verdict(Outcome.NOT_APPLICABLE, claim, {}, str(error))])
 

@@ -1,83 +1,91 @@
-"""Whether inequalities between two means hold, point by point, and what would decide the rest."""
+"""Limits for inequalities between two means, point by point."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from orchestrator.analysis.intervals import LEVEL
+from orchestrator.analysis.decisions import Decision, Limit
+from orchestrator.analysis.intervals import RISK
 from orchestrator.analysis.limits import UpperLimit
-from orchestrator.analysis.resampling import Array, mean_and_count
+from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.tails import HEAVY, SUSPECT, Tail, is_unbounded, one_signed, paired_index
 
-RISK = 1 - LEVEL
 ROUNDING = 1e-12
-PROJECTED_COUNTS = [m * 10**p for p in range(1, 6) for m in (1, 1.5, 2, 3, 4, 5, 7)] + [10**6]
 
 
 @dataclass(frozen=True)
 class Excess:
     """Values of (..., point, replicate) whose mean is claimed to be at most zero at each point.
 
-    In `highest` and `lowest`, a lost cell has the most and the least that it could have held, which
-    may be infinite. `rise` and `fall` are the changes that an event never seen there would make.
+    They are the sum of two `terms`. In `highest` and `lowest`, a lost cell has the most and the
+    least that it could have held, which may be infinite. `rise` and `fall` are the changes that an
+    event never seen there would make. `error` is the mean's numerical error.
     """
 
+    terms: tuple[Array, Array]
     highest: Array
     lowest: Array
     rise: Any = 0.0
     fall: Any = 0.0
     least_se: Any = 0.0
+    error: Any = 0.0
 
 
-@dataclass(frozen=True)
-class Decision:
-    """For each point: whether all the inequalities hold, and whether one of them fails.
+def decide(
+    claims: Sequence[Excess],
+    size: Array,
+    exact: bool,
+    chances: tuple[int, int] = (1, 1),
+    strict: bool = False,
+) -> Decision:
+    """`size` is that of the two sides, for rounding. Equal sides fail a `strict` claim.
 
-    `low` and `high` are the limits that decided the first. `needed` gives about how many
-    replicates would decide the whole claim: zero if these do, infinity if none in reach would.
-    """
-
-    holds: Array
-    fails: Array
-    low: Array
-    high: Array
-    needed: Callable[[], float]
-
-
-def decide(claims: Sequence[Excess], size: Array, exact: bool, candidates: int = 1) -> Decision:
-    """`size` is that of the two sides, for rounding. `candidates` were tuned over.
-
-    To be supported a claim must pass at every point, so each is tested at the whole risk, but any
-    candidate could pass by luck. Any point could refute it by luck, so there the points share it.
+    To be supported a claim must pass at every point, so each is tested at the whole risk. Any point
+    could refute it by luck, so there the points share it. The risk is also shared among the other
+    `chances` to pass and to fail by luck: each look at the results, and each tuned candidate.
     """
     slack = np.where(np.isfinite(size), ROUNDING * size, 0)
     points = np.maximum(np.sum(~np.isnan(size), -1, keepdims=True), 1)
-    to_hold, to_fail = RISK / candidates, RISK / (len(claims) * points)
-    uppers = [UpperLimit.of(c.highest, c.rise, c.least_se) for c in claims]
-    lowers = [UpperLimit.of(-c.lowest, c.fall, c.least_se) for c in claims]
+    to_hold, to_fail = RISK / chances[0], RISK / (chances[1] * len(claims) * points)
+    uppers = [_limit(claim, 1, to_hold, exact) for claim in claims]
+    lowers = [_limit(claim, -1, to_fail, exact) for claim in claims]
+    return Decision(
+        uppers, lowers, -slack - np.finfo(float).tiny if strict else slack, ~np.isnan(size)
+    )
 
-    def limit(side: UpperLimit, risk: Any, count: Any, jointly: bool) -> Any:
-        certain = exact | np.isinf(side.mean)
-        return np.where(certain, side.mean, side.at(risk, count, jointly))
 
-    def highs(count: Any = None) -> Any:
-        return np.array([limit(side, to_hold, count, False) for side in uppers])
+def _limit(claim: Excess, sign: int, risk: Any, exact: bool) -> Limit:
+    """The upper limit for `sign` times the excess."""
+    values, jump = (claim.highest, claim.rise) if sign > 0 else (-claim.lowest, claim.fall)
+    whole, lower, jointly = UpperLimit.of(values, jump, claim.least_se), Tail.of(-values), sign < 0
+    sides = (
+        [whole, whole.without_lower_tail(values, lower)] if lower.shape.max() > SUSPECT else [whole]
+    )
+    certain = exact | np.isinf(whole.mean)
+    index = np.where(certain, 0, paired_index(sign * claim.terms[0], sign * claim.terms[1]))
+    tail, varies = Tail.of(values), whole.sd > 0
+    if jointly:
+        index, tail = _pooled(index, varies), replace(tail, shape=_pooled(tail.shape, varies))
 
-    def lows(count: Any = None) -> Any:
-        return -np.array([limit(side, to_fail, count, True) for side in lowers])
+    def sampling(count: Any) -> Any:
+        limits = [side.at(risk, count, jointly) for side in sides]
+        return np.where(certain, whole.mean, np.min(limits, 0))
 
-    high, low = highs(), lows()
-    holds, fails = (high <= slack).all(0), (low > slack).any(0)
-    measured = mean_and_count(claims[0].highest)[1] > 0
+    return Limit(
+        sampling,
+        lambda index, count: is_unbounded(index, count, risk, SUSPECT if jointly else HEAVY),
+        whole.count,
+        np.where(certain, 0, np.fmax(sides[-1].sd, whole.jump / np.sqrt(whole.count)))
+        / np.sqrt(whole.count),
+        index,
+        np.where(certain, 0, tail.allowance(risk, index * one_signed(*claim.terms))),
+        claim.error,
+    )
 
-    def is_decided(count: float) -> bool:
-        return bool((lows(count) > slack).any() or (highs(count) <= slack)[:, measured].all())
 
-    def needed() -> float:
-        if fails.any() or holds[measured].all():
-            return 0
-        reachable = is_decided(PROJECTED_COUNTS[-1])
-        return next(filter(is_decided, PROJECTED_COUNTS)) if reachable else np.inf
-
-    return Decision(holds, fails, low[0], high[0], needed)
+def _pooled(index: Array, varies: Array) -> Any:
+    """Among many points with heavy tails some look light by luck, and just those have low means."""
+    typical = index.sum(-1, keepdims=True) / np.maximum(varies.sum(-1, keepdims=True), 1)
+    return np.where((typical > HEAVY) & varies, np.maximum(index, typical), index)

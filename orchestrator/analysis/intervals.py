@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from orchestrator.analysis.resampling import Array, Means
+from orchestrator.analysis.roles import Roles
 
 LEVEL = 0.95
+RISK = 1 - LEVEL
 
 
 def estimate(
-    statistic: Callable[..., Array], *means: Means, count: Array, exact: bool
+    statistic: Callable[..., Array], *means: Means, count: Array, roles: Roles
 ) -> tuple[Array, Array, Array]:
     """A statistic of the means, its standard error, and the half-width of its interval.
 
@@ -21,9 +23,10 @@ def estimate(
     interval, on the largest of three scales: the jackknife standard error, which holds up best
     under skew; the bootstrap standard error, which allows for tuning; and the scale implied by the
     95% quantile of the bootstrap errors, which is large when another candidate sometimes wins.
+    It holds over all of the looks at a growing sample.
     """
     value = statistic(*(m.mean[..., None] for m in means))
-    if exact:
+    if roles.exact:
         return value[..., 0], 0 * value[..., 0], 0 * value[..., 0]
     r = np.where((count > 1) & np.isfinite(value[..., 0]), count, np.nan)
     left_out = statistic(*(m.left_out for m in means)) - value
@@ -37,7 +40,7 @@ def estimate(
     rank = int(LEVEL * distance.shape[-1])
     tail = np.partition(distance, rank, axis=-1)[..., rank] / student(np.inf)
     se = jackknife if len(resampled) == 1 else scale
-    return value[..., 0], se, student(count) * np.maximum(scale, tail)
+    return value[..., 0], se, student(count, roles.looks) * np.maximum(scale, tail)
 
 
 def student(count: Any, tests: int = 1) -> Any:

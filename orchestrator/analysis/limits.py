@@ -5,12 +5,13 @@ and a small spread. It fails on counts and rare events too, whose spread may be 
 here do not depend on the values' origin or unit. benchmarks/verdicts.py measures their errors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from orchestrator.analysis.resampling import Array, mean_and_count
+from orchestrator.analysis.tails import SUSPECT, Tail
 
 # Set by simulation, as about the least that hold the level for χ²₁ and for a lognormal of σ = 1.
 SKEW_FACTOR, SKEW_MARGIN = 3, 10
@@ -52,6 +53,15 @@ class UpperLimit:
             ordered[..., 0],
             np.fmax(np.where(tied, most - median, 0), jump),
         )
+
+    def without_lower_tail(self, values: Array, lower: Tail) -> "UpperLimit":
+        """That of the values with a long lower tail cut off, which can only raise their mean.
+
+        Uncut, its spread hides even a gap that every replicate shows.
+        """
+        floor = np.where(lower.shape > SUSPECT, -lower.start, -np.inf)[..., None]
+        cut, whole = UpperLimit.of(np.maximum(values, floor)), UpperLimit.of(values)
+        return replace(cut, sd=np.fmax(cut.sd, self.sd * cut.sd / whole.sd), jump=self.jump)
 
     def at(self, risk: Any, count: Any = None, jointly: bool = False) -> Any:
         """The limit that the true mean exceeds with probability `risk`; NaN with one replicate.

@@ -8,6 +8,7 @@ import xarray as xr
 from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.resampling import Array, choose, is_dominated, resample
 from orchestrator.analysis.roles import Fields, Roles, as_dataset, join_candidates
+from orchestrator.analysis.tails import is_heavy
 
 
 def summarize(
@@ -35,8 +36,9 @@ def summarize(
     -------
     xarray.Dataset
         ``mean``, its standard error ``se``, its 95% interval ``low`` to ``high``, the number of
-        ``replicates`` that are not NaN, and ``dominated``, which is true where a few of them make
-        up most of the mean. With ``best="C"`` there are also ``best_C`` and ``at_edge``.
+        ``replicates`` that are not NaN; ``dominated``, true where a few of them make up most of the
+        mean; and ``heavy_tail``, true where the mean may lie far beyond its interval, or be
+        infinite. With ``best="C"`` there are also ``best_C`` and ``at_edge``.
 
     Examples
     --------
@@ -55,10 +57,10 @@ def mean_fields(values: xr.DataArray, roles: Roles) -> Fields:
     def statistic(stack: Array) -> dict[str, Array]:
         choice = choose(stack)
         means = resample(stack, choice)
-        mean, se, half = estimate(np.positive, means, count=means.count, exact=roles.exact)
+        mean, se, half = estimate(np.positive, means, count=means.count, roles=roles)
         # The mean of positive values is skewed upwards, and its interval must stay above zero.
         positive = ~(means.values <= 0).any(-1)
-        factor = np.exp(estimate(np.log, means, count=means.count, exact=roles.exact)[2])
+        factor = np.exp(estimate(np.log, means, count=means.count, roles=roles)[2])
         low = np.where(positive, mean / factor, mean - half)
         high = np.where(positive, mean * factor, mean + half)
         return {
@@ -68,6 +70,7 @@ def mean_fields(values: xr.DataArray, roles: Roles) -> Fields:
             "high": high,
             "replicates": means.count,
             "dominated": is_dominated(means.values),
+            "heavy_tail": is_heavy(means.values),
         } | roles.chosen(choice)
 
     return roles.apply(statistic, values)

@@ -19,11 +19,19 @@ def with_nested_attrs(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign_attrs({key: json.loads(text) for key, text in texts.items()})
 
 
+def _own_grid(ds: xr.Dataset) -> dict[str, Any]:
+    entries = ds.attrs.get("spec", {}).get("grid", {})
+    return {name: _spelt_out(entry) for name, entry in entries.items()}
+
+
+def rounds_of(ds: xr.Dataset) -> Rounds | None:
+    return Rounds.stored(ds.attrs, _own_grid(ds))
+
+
 def latest_grid(ds: xr.Dataset) -> dict[str, Any]:
     """The latest spec's entries, with any replicates that rounds have added."""
-    entries = ds.attrs.get("spec", {}).get("grid", {})
-    grid = {name: _spelt_out(entry) for name, entry in entries.items()}
-    if rounds := Rounds.stored(ds.attrs, grid):
+    grid = _own_grid(ds)
+    if rounds := rounds_of(ds):
         grid[rounds.over] = [*grid[rounds.over], *rounds.added]
     return grid
 

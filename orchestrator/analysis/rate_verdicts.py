@@ -1,22 +1,30 @@
 """Verdicts on a rate: where the slope's interval lies against the exponent and its tolerance."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from orchestrator.analysis import caveats
+from orchestrator.analysis.advice import Advice, advise, missing_cells
 from orchestrator.analysis.caveats import format_label, pick
+from orchestrator.analysis.decisions import Decision, Limit, Reason
+from orchestrator.analysis.intervals import RISK, student
 from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
+from orchestrator.analysis.resampling import Array, mean_and_count
 from orchestrator.analysis.roles import WINDOW, Fields, Roles, broadcast, is_numeric
+from orchestrator.analysis.samples import NONE, Measured, Sample, cell_numbers
 from orchestrator.analysis.scope import Mark, Scope
-from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict, decimals
+from orchestrator.analysis.tails import Tail, is_unbounded, one_signed
+from orchestrator.analysis.verdicts import Judgement, Outcome, Shortfall, Verdict, decimals
 from orchestrator.errors import InputError
 from orchestrator.spec.reports import Rate
 
 ROUNDING = 1e-9
 SLIGHT_BEND = 0.05
+MARGIN = 1.1
 
 
 def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
@@ -31,43 +39,104 @@ def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
         verdicts = [
             _with_pointwise_note(rate, *two) for two in zip(verdicts, pointwise, strict=True)
         ]
-    return Judgement(verdicts, judgement.fields)
+    return replace(judgement, verdicts=verdicts)
 
 
 def _judge(scope: Scope, rate: Rate, claim: str) -> Judgement:
-    values, roles = scope.values(rate.rate), scope.roles(rate.best, rate.along)
+    (measured,), roles = Measured.of(scope, rate.rate), scope.roles(rate.best, rate.along)
+    values, cells = measured.values, cell_numbers(scope)
     raw = rate_fields(values, scope.parameter(rate.along), roles, pointwise=rate.pointwise)
+    weights = raw.pop("weight")
     fields = roles.labelled(raw, values)
-    fields["exponent"] = fields["slope"].copy(data=_exponents(scope, rate, roles, fields))
-    marks = scope.marks_for(values)
-    chosen = caveats.marks_at_best(marks, raw, roles).transpose(..., *filter(None, [roles.over]))
-    sizes = (chosen != Mark.NOT_REQUESTED).any(roles.over or []).sum(roles.along or [])
-    verdicts = []
+    for key in ("exponent", "rival") if rate.rival else ("exponent",):
+        fields[key] = fields["slope"].copy(data=_exponents(scope, rate, key, roles, fields))
+    chosen = caveats.marks_at_best(cells, raw, roles).transpose(..., *filter(None, [roles.over]))
+    verdicts: list[Verdict] = []
+    shortfalls: list[Shortfall] = []
     outcomes = np.full(fields["slope"].shape, "", dtype=object)
     for position in caveats.combinations(fields["slope"]):
-        considered = pick(marks, position)
-        if not np.any(considered):
+        considered, weight = pick(cells, position), np.atleast_1d(pick(weights, position))
+        own = np.reshape(pick(chosen, position), (weight.size, 1, -1))
+        if not (asked := (own != NONE).any((1, 2))).any():
             continue
-        numbers = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
-        used = pick(chosen, position)
-        outcome, finding = _outcome(scope, rate, numbers, used)
-        lost = int(caveats.lost_cells(used if roles.over else used[..., None]).sum())
-        numbers["lost_cells"] = 0 if outcome == Outcome.NOT_APPLICABLE else lost
-        if numbers["lost_cells"] and numbers["problem"] != NO_VALUES:
-            outcome, finding = Outcome.INCONCLUSIVE, f"{finding} {caveats.could_change(lost)}"
+        sample = Sample.of([measured] * asked.sum(), own[asked], paired=False)
+        fit = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
+        at, here = caveats.labels_at(values, position), tuple(position.values())
+        limits = [_limit(fit, sample, weight[asked], sign, roles) for sign in (1, -1)]
+        fit["high"], fit["low"] = limits[0].at().item(), -limits[1].at().item()
+        fields["low"].values[here], fields["high"].values[here] = fit["low"], fit["high"]
+        outcome, finding, advice = _outcome(scope, rate, fit, sample, limits, at)
+        fit |= advice.numbers if advice else {"lost_cells": 0}
+        shortfalls += filter(None, [advice.shortfall] if advice else [])
+        shortfalls += filter(None, [_too_wide(rate, at, sample, limits)])
         notes = []
-        if numbers.pop("problem") != NO_VALUES:
+        if fit.pop("problem") != NO_VALUES:
             notes = [
-                *_curve_notes(rate, numbers, int(pick(sizes, position))),
+                *_curve_notes(rate, fit, outcome, int(asked.sum())),
                 *caveats.field_notes(fields, position, roles.best),
+                *sample.notes(measured.marks, considered, roles.best),
             ]
-            notes += caveats.cell_notes(used, considered, roles.best)
-        at = caveats.labels_at(values, position)
-        verdicts.append(Verdict(outcome, claim, at, finding, tuple(notes), numbers))
-        outcomes[tuple(position.values())] = str(outcome)
+        finding += f" {advice.words}" if advice else ""
+        verdicts.append(Verdict(outcome, claim, at, finding, tuple(notes), fit))
+        outcomes[here] = str(outcome)
     # The labels chosen size by size stay in the verdicts' numbers: a table has a row for a curve.
     fields = {name: field for name, field in fields.items() if roles.along not in field.dims}
-    return Judgement(verdicts, fields | {"verdict": fields["slope"].copy(data=outcomes)})
+    return Judgement(
+        verdicts, fields | {"verdict": fields["slope"].copy(data=outcomes)}, shortfalls
+    )
+
+
+def _limit(fit: dict[str, Any], sample: Sample, weights: Array, sign: int, roles: Roles) -> Limit:
+    """The upper limit of `sign` times the slope. A tail can raise a mean, and an error move it."""
+    values, risk, count = sample.values[:, 0], RISK / roles.looks, np.array([fit["replicates"]])
+    tail, means, half = Tail.of(values), mean_and_count(values)[0], fit["high"] - fit["slope"]
+    raises = sign * weights > -ROUNDING
+    index = tail.index * raises
+    worst = np.argmax(index + is_unbounded(index, tail.count, risk))
+    rises = (
+        np.abs(weights)
+        * raises
+        * np.log1p(tail.allowance(risk, index * one_signed(values)) / means)
+    )
+    errors = mean_and_count(np.where(np.isinf(sample.errors), np.nan, sample.errors)[:, 0])[0]
+    moves = sign * weights * np.log(np.maximum(1 + np.where(raises, 1, -1) * errors / means, 0))
+
+    def sampling(n: Any) -> Any:
+        shrunk = np.sqrt(count / n) * student(n, roles.looks) / student(count, roles.looks)
+        return sign * fit["slope"] + half * shrunk
+
+    return Limit(
+        sampling,
+        lambda index, n: is_unbounded(index, np.maximum(n, tail.count[worst]), risk),
+        count,
+        np.array([fit["se"]]),
+        index[[worst]],
+        np.sqrt(np.nansum(rises**2, keepdims=True)),
+        np.nansum(moves, keepdims=True),
+    )
+
+
+def _decision(limits: list[Limit], least: float, most: float) -> Decision:
+    def beyond(limit: Limit, end: float) -> Limit:
+        return replace(limit, sampling=lambda n: limit.sampling(n) - end)
+
+    high, low = limits
+    return Decision(
+        [beyond(high, most), beyond(low, -least)], [beyond(low, -most), beyond(high, least)]
+    )
+
+
+def _too_wide(rate: Rate, at: Any, sample: Sample, limits: list[Limit]) -> Shortfall | None:
+    """Only the interval's width counts, so that `precision` cannot stop on a welcome answer."""
+    count = limits[0].count
+    half, later = (sum(each.at(n, errors=False) for each in limits) / 2 for n in (0, 4 * count))
+    is_alone = count == 1 and np.all(np.nanmax(sample.values, -1) > 0)
+    if not rate.precision or not (half > rate.precision or is_alone):
+        return None
+    growth = MARGIN * np.maximum(1, 2 * later / rate.precision) ** 2
+    return Shortfall(
+        at, sample.last, np.ceil(count * np.where(np.isfinite(half), growth, 4)), for_width=True
+    )
 
 
 def _with_pointwise_note(rate: Rate, verdict: Verdict, pointwise: Verdict) -> Verdict:
@@ -84,21 +153,26 @@ def _with_pointwise_note(rate: Rate, verdict: Verdict, pointwise: Verdict) -> Ve
     return replace(verdict, notes=(note, *verdict.notes))
 
 
-def allowed_slopes(exponent: float, tolerance: float, side: str) -> tuple[float, float]:
-    return (
-        -math.inf if side == "at_most" else exponent - tolerance,
-        math.inf if side == "at_least" else exponent + tolerance,
-    )
+def allowed_slopes(fit: Mapping[str, Any]) -> tuple[float, float]:
+    """Those within the tolerance, and nearer to the exponent than to any rival that differs."""
+    exponent, rival = fit["exponent"], fit.get("rival", math.nan)
+    least = -math.inf if fit["side"] == "at_most" else exponent - fit["tolerance"] - ROUNDING
+    most = math.inf if fit["side"] == "at_least" else exponent + fit["tolerance"] + ROUNDING
+    if rival > exponent + ROUNDING:
+        most = min(most, (exponent + rival) / 2)
+    if rival < exponent - ROUNDING:
+        least = max(least, (exponent + rival) / 2)
+    return least, most
 
 
-def _exponents(scope: Scope, rate: Rate, roles: Roles, fields: Fields) -> Any:
-    exponent = scope.parameter(rate.exponent).variable
+def _exponents(scope: Scope, rate: Rate, key: str, roles: Roles, fields: Fields) -> Any:
+    exponent = scope.parameter(getattr(rate, key)).variable
     if not is_numeric(exponent):
-        raise InputError(f"The exponent {rate.exponent} is not a number.")
+        raise InputError(f"The {key} {getattr(rate, key)} is not a number.")
     for dim in {roles.along, roles.best, roles.over} & set(exponent.dims):
         first = exponent.isel({dim: 0})
         if (abs(exponent - first) > ROUNDING).any():
-            raise InputError(f"The exponent changes with {dim}, so no one slope can match it.")
+            raise InputError(f"The {key} changes with {dim}, so no one slope can match it.")
         exponent = first
     return broadcast(exponent, fields["slope"].sizes).astype(float)
 
@@ -110,48 +184,73 @@ def _numbers(fields: Fields, position: caveats.Position) -> dict[str, Any]:
     return picked | {"local": [window for window in windows if math.isfinite(window["slope"])]}
 
 
-def _outcome(scope: Scope, rate: Rate, fit: dict[str, Any], marks: Any) -> tuple[Outcome, str]:
+def _outcome(
+    scope: Scope, rate: Rate, fit: dict[str, Any], sample: Sample, limits: list[Limit], at: Any
+) -> tuple[Outcome, str, Advice | None]:
+    missing = missing_cells(scope, sample)
     if fit["problem"] == NO_VALUES:
-        if np.any(marks == Mark.NO_VALUE):
-            return Outcome.NOT_APPLICABLE, f"{rate.rate} is NaN here."
-        return Outcome.INCONCLUSIVE, "None of its cells is done."
+        if np.any(sample.marks == Mark.NO_VALUE):
+            return Outcome.NOT_APPLICABLE, f"{rate.rate} is NaN here.", None
+        return Outcome.INCONCLUSIVE, "None of its cells is done.", missing
     if fit["problem"]:
-        outcome = (
-            Outcome.INCONCLUSIVE if fit["problem"] == TOO_FEW_SIZES else Outcome.NOT_APPLICABLE
-        )
-        return outcome, f"There is no slope: {PROBLEMS[fit['problem']]}."
+        finding = f"There is no slope: {PROBLEMS[fit['problem']]}."
+        if fit["problem"] != TOO_FEW_SIZES:
+            return Outcome.NOT_APPLICABLE, finding, None
+        more = Advice(Reason.FEW_SIZES, f"Add labels of {rate.along}, or widen `where`.")
+        return Outcome.INCONCLUSIVE, finding, missing or more
     low, high, exponent = fit["low"], fit["high"], fit["exponent"]
-    places = decimals((high - low) / 2)
+    places = decimals(fit["se"] * student(fit["replicates"]))
     slope = f"The slope is {fit['slope']:.{places}f}"
     tuned = next((name for name in fit if name.startswith("best_")), None)
     if tuned is not None and not rate.pointwise:
         slope = f"At {tuned.removeprefix('best_')} = {format_label(fit[tuned])} the{slope[3:]}"
-    if not math.isfinite(exponent):
-        return Outcome.NOT_APPLICABLE, f"{slope}, but the exponent is undefined here."
-    theory = f"the predicted {exponent:.{places}f}"
-    if math.isnan(low):
-        reason = caveats.no_interval(scope.over, scope.parameters)
-        return Outcome.INCONCLUSIVE, f"{slope}, against {theory}. {reason}"
-    if scope.over is not None:
-        replicates = caveats.replicates(fit["replicates"], marks)
+    for key in ("exponent", "rival"):
+        if not math.isfinite(fit.get(key, 0)):
+            return Outcome.NOT_APPLICABLE, f"{slope}, but the {key} is undefined here.", None
+    if scope.over is not None and not math.isnan(low):
+        replicates = caveats.replicates(fit["replicates"], sample.marks)
         slope += f" (95% interval {low:.{places}f} to {high:.{places}f}, {replicates})"
-    least, most = allowed_slopes(exponent, rate.tolerance + ROUNDING, rate.side)
+    theory = f"the predicted {exponent:.{places}f}"
     beyond = f"more than {rate.tolerance:g} " if rate.tolerance else ""
     inside = {
         "both": f"within {rate.tolerance:g} of {theory}",
         "at_most": f"at most {rate.tolerance:g} above {theory}" if beyond else f"below {theory}",
         "at_least": f"at most {rate.tolerance:g} below {theory}" if beyond else f"above {theory}",
     }[rate.side]
-    if least <= low and high <= most:
-        return Outcome.SUPPORTED, f"{slope}: {inside}."
-    if low > most or high < least:
-        direction = "above" if low > most else "below"
-        return Outcome.CONTRADICTED, f"{slope}: {beyond}{direction} {theory}."
-    return Outcome.INCONCLUSIVE, f"{slope}: too uncertain to say whether it is {inside}."
+    rival = f"the rival {fit.get('rival', 0):.{places}f}"
+    if abs(fit.get("rival", exponent) - exponent) > ROUNDING:
+        inside += f", and nearer to that than to {rival}"
+    decision = _decision(limits, *allowed_slopes(fit))
+    if missing and missing.lost:
+        return Outcome.INCONCLUSIVE, f"{slope}, and should be {inside}.", missing
+    if decision.holds.all():
+        if scope.over is not None and not low - ROUNDING <= exponent <= high + ROUNDING:
+            word = "though" if _rests_on_tolerance(fit) else "and"
+            inside += f", {word} the interval excludes {exponent:.{places}f} itself"
+        return Outcome.SUPPORTED, f"{slope}: {inside}.", None
+    if decision.fails.any():
+        least, most = allowed_slopes(fit | {"rival": math.nan})
+        why = f"{beyond}{'above' if low > most else 'below'} {theory}"
+        if low <= most and high >= least:
+            why = (
+                f"nearer to {rival} than to {theory}, whatever the tolerance of {rate.tolerance:g}"
+            )
+        return Outcome.CONTRADICTED, f"{slope}: {why}.", None
+    finding = f"{slope}: too uncertain to say whether it is {inside}."
+    return Outcome.INCONCLUSIVE, finding, advise(scope, rate, sample, decision, at)
 
 
-def _curve_notes(rate: Rate, fit: dict[str, Any], sizes: int) -> list[str]:
+def _rests_on_tolerance(fit: dict[str, Any]) -> bool:
+    least, most = allowed_slopes(fit | {"tolerance": 0, "rival": math.nan})
+    return bool(fit["low"] > most or fit["high"] < least)
+
+
+def _curve_notes(rate: Rate, fit: dict[str, Any], outcome: Outcome, sizes: int) -> list[str]:
     notes = []
+    if outcome == Outcome.SUPPORTED and _rests_on_tolerance(fit) and not rate.rival:
+        notes.append(
+            "The support rests on the tolerance. To rule out another theory, give `rival`."
+        )
     if fit["points"] < sizes:
         notes.append(f"There are values at only {fit['points']:,} of the {sizes:,} sizes.")
     first, second = fit["first_half"], fit["second_half"]

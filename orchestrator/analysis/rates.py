@@ -23,6 +23,7 @@ from orchestrator.analysis.roles import (
     join_candidates,
     parameter,
 )
+from orchestrator.analysis.tails import is_heavy
 from orchestrator.errors import InputError
 
 WINDOWS = 5
@@ -67,7 +68,7 @@ def fit_rate(
         ``slope``, its standard error ``se`` and its 95% interval ``low`` to ``high``;
         ``intercept``; the slopes ``first_half`` and ``second_half``, and ``bends``, true where they
         differ beyond noise; the number of ``points`` and the fewest ``replicates`` at any;
-        ``dominated``, true where a few replicates make up most of a mean; and ``problem``, which
+        ``dominated`` and ``heavy_tail``, as in `summarize`, at any size; and ``problem``, which
         says why a slope is NaN. With ``best="C"`` there are also ``best_C`` and ``at_edge``.
 
     Examples
@@ -82,7 +83,7 @@ def fit_rate(
     values = roles.ordered(values)
     raw = rate_fields(values, parameter(values, along), roles, pointwise=pointwise)
     fields = roles.labelled(raw, values)
-    problem = fields["problem"]
+    problem, _ = fields["problem"], fields.pop("weight")
     fields["problem"] = problem.copy(data=np.array(PROBLEMS)[problem.values])
     return as_dataset({name: field for name, field in fields.items() if WINDOW not in field.dims})
 
@@ -94,7 +95,10 @@ def rate_fields(
     windows: int = WINDOWS,
     pointwise: bool = False,
 ) -> Fields:
-    """`fit_rate`'s results, and local_* slopes in up to `windows` runs of neighbouring sizes."""
+    """`fit_rate`'s results, and local_* slopes in up to `windows` runs of neighbouring sizes.
+
+    The slope is the sum of each size's `weight` times its log mean.
+    """
     if not is_numeric(sizes):
         raise InputError(f"{sizes.name or 'It'} is not a number, so there is no slope along it.")
     if roles.over in sizes.dims:
@@ -120,7 +124,7 @@ def rate_fields(
             lambda mean: weights @ np.where(used[..., None], np.log(mean), 0),
             means,
             count=count[:, None],
-            exact=roles.exact,
+            roles=roles,
         )
         low, high, local = slopes - half, slopes + half, np.s_[:, 3:-1]
         return {
@@ -135,7 +139,9 @@ def rate_fields(
             "points": used.sum(-1),
             "replicates": count,
             "dominated": is_dominated(means.values).any(-1),
+            "heavy_tail": is_heavy(means.values).any(-1),
             "problem": problem,
+            "weight": weights[:, 0],
             "local_from": np.where(spans, x[:, None], np.inf).min(-1)[:, 3:],
             "local_to": np.where(spans, x[:, None], -np.inf).max(-1)[:, 3:],
             "local_slope": slopes[local],

@@ -171,10 +171,13 @@ def _resampled_means(values: Array) -> Array:
 
 
 def _blocks(rows: Array) -> Array:
-    """Sums over at most MAX_BLOCKS disjoint blocks of replicates, to resample in their place."""
-    size = rows.shape[1]
-    starts = np.linspace(0, size, min(size, MAX_BLOCKS), endpoint=False).astype(int)
-    return np.add.reduceat(rows, starts, axis=1, dtype=float)
+    """Sums over at most MAX_BLOCKS disjoint blocks of replicates, to resample in their place.
+
+    They are dealt out in turn, so a point that has only the first few has a block for each.
+    """
+    blocks = min(rows.shape[1], MAX_BLOCKS)
+    padded = np.pad(rows, [(0, 0), (0, -rows.shape[1] % blocks)])
+    return np.asarray(padded.reshape(len(rows), -1, blocks).sum(1, dtype=float))
 
 
 @lru_cache(maxsize=4)

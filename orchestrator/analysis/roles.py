@@ -26,6 +26,7 @@ class Roles:
 
     `exact` says that the values have no noise, so that a single one needs no interval. `grid` has,
     for each axis that the candidates span, its size and whether it is numeric, and so has edges.
+    Intervals share their risk among `looks` looks at the results.
     """
 
     over: str | None
@@ -33,6 +34,7 @@ class Roles:
     along: str | None = None
     exact: bool = False
     grid: tuple[tuple[int, bool], ...] = ()
+    looks: int = 1
 
     @classmethod
     def find(

@@ -1,6 +1,7 @@
 """The cells that a report covers: those of the latest spec, narrowed by an entry's own choices."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property, partial
@@ -10,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.candidates import joined
-from orchestrator.analysis.origins import is_joined, latest_grid
+from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, rounds_of
 from orchestrator.analysis.roles import (
     Roles,
     broadcast,
@@ -34,6 +35,9 @@ INACCURACY = 100
 
 A solve that breaks down has an infinite error. NaN means that no solver ran, as with a plug-in.
 """
+INACCURATE = f"the solver's error is over {INACCURACY} times tol, or the risk's over risk_tol"
+RISK_TOL = 0.01
+ERRORS = ("solver_error", "numerical_error", "theory_error")
 SPARSE_SHARE = 0.125
 REDO_HINT = (
     "Cells of older code were kept with --accept-code-change. If the output is newer than they "
@@ -70,12 +74,13 @@ class Scope:
     over: str | None
     arrays: xr.Dataset = field(default_factory=xr.Dataset)
     rounds: Rounds | None = None
+    cube: str | None = None
 
     @classmethod
     def of(cls, ds: xr.Dataset, over: str | None) -> "Scope":
         """Of joined cubes it has every cell that is not skipped, since the spec is only one's."""
-        grid, is_one = latest_grid(ds), not is_joined(ds)
-        rounds = Rounds.stored(ds.attrs, grid)
+        grid, is_one, cube = latest_grid(ds), not is_joined(ds), cube_of(ds)
+        rounds = rounds_of(ds)
         fixed = {key: value for key, value in grid.items() if isinstance(value, str | int | float)}
         scalars = {str(key): c.values.tolist() for key, c in ds.coords.items() if not c.ndim}
         ds = ds.drop_vars(list(scalars))
@@ -93,6 +98,7 @@ class Scope:
             over,
             arrays,
             rounds,
+            cube,
         )
         return replace(scope, marks=scope._marks(ds.attrs.get("spec", {}).get("where"), is_one))
 
@@ -131,6 +137,11 @@ class Scope:
         return self.rounds.looks if self.rounds else 1
 
     @property
+    def most(self) -> int:
+        """The limit that `settle` had; 0 if it has not run."""
+        return self.rounds.most if self.rounds else 0
+
+    @property
     def _is_added(self) -> Any:
         """Which replicates rounds have added, at some points."""
         rounds = self.rounds
@@ -139,7 +150,11 @@ class Scope:
     def selected(self, entry: Entry) -> xr.DataArray:
         """Where an entry's `select` and `where` hold, on the axes that they mention."""
         keep = xr.DataArray(entry.where is None or Formula(entry.where).holds(self.parameters))
-        for name, labels in entry.select.items():
+        return keep & self.labelled(entry.select)
+
+    def labelled(self, chosen: Mapping[str, tuple[Any, ...]]) -> xr.DataArray:
+        keep = xr.DataArray(True)
+        for name, labels in chosen.items():
             keep = keep & self.parameter(name).isin(np.array(labels, dtype=object))
         return keep
 
@@ -149,10 +164,8 @@ class Scope:
         if names := sorted(named & {*self.arrays}):
             return self._with_arrays(names).narrow(entry)
         keep = (self.marks.variable != Mark.NOT_REQUESTED) & self.selected(entry).variable
-        if self.rounds and (tuned := {d for t in entry.tuned for d in self.parameter(t).dims}):
-            # Candidates compete on the same draws, or the luckier would beat the better.
-            shared = (keep | ~keep.any(self.parameter(self.rounds.over).dims)).all(list(tuned))
-            keep = keep & (shared | np.logical_not(self._is_added))
+        # Candidates compete on the same draws, or the luckier would beat the better.
+        keep = self.shared(keep, {d for name in entry.tuned for d in self.parameter(name).dims})
         if not keep.any():
             raise InputError(f"The study has no cell where {entry.conditions or 'it can run'}.")
         positions: dict[Any, Any] = {}
@@ -166,6 +179,13 @@ class Scope:
         marks = (self.marks * keep).isel(positions)
         scope = replace(self, data=self.data.isel(positions), marks=marks)
         return scope._joined(str(entry.best), entry.tuned) if len(entry.tuned) > 1 else scope
+
+    def shared(self, cells: xr.Variable, along: Collection[Hashable]) -> Any:
+        """The cells, less any added replicates that not every label of these axes has."""
+        if self.rounds is None or not (dims := {*along} - {self.rounds.over}):
+            return cells
+        common = (cells | ~cells.any(self.parameter(self.rounds.over).dims)).all(list(dims))
+        return cells & (common | np.logical_not(self._is_added))
 
     def _with_arrays(self, names: list[str]) -> "Scope":
         """The scope with these outputs, whose dimensions become axes. Padding is not requested."""
@@ -184,7 +204,8 @@ class Scope:
         parameters = [self.parameter(text) for text in tuned]
         for text, values in zip(tuned, parameters, strict=True):
             single_axis(values, text, [self.replicates])
-        outputs = self.data.drop_vars(["status", "cell_error", "cell_run"], errors="ignore")
+        records = ["status", "cell_error", "cell_warning", "cell_run"]
+        outputs = self.data.drop_vars(records, errors="ignore")
         data, marks = joined(outputs, name, parameters), joined(self.marks, name, parameters)
         return replace(self, data=data, marks=marks)
 
@@ -194,8 +215,11 @@ class Scope:
             return parameter(self.marks, text)
         return xr.DataArray(Formula(text).evaluate(self.parameters))
 
-    def values(self, text: str) -> xr.DataArray:
-        """A formula of outputs and parameters at every cell; NaN unless the cell is done."""
+    def values(self, text: str, scaled: Mapping[str, Any] = {}) -> xr.DataArray:
+        """A formula of outputs and parameters at every cell; NaN unless the cell is done.
+
+        `scaled` has factors for some outputs, at the cells that are done.
+        """
         if not self.done.any():
             raise NothingDone("None of its cells is done.")
         formula = Formula(text)
@@ -215,6 +239,7 @@ class Scope:
             for name, value in known.items()
             if name in formula.names
         }
+        given |= {name: given[name] * factor for name, factor in scaled.items()}
         result = np.asarray(formula.evaluate(given))
         if result.dtype.kind not in "fiub":
             raise InputError(f"{text} is text, so it has no mean.")
@@ -223,6 +248,37 @@ class Scope:
         values = np.full(done.shape, np.nan)
         values[done] = result
         return self.marks.copy(data=values)
+
+    def errors(self, text: str) -> xr.DataArray:
+        """How far numerical error could move a formula in each cell: infinity if it is unknown."""
+        values = self.values(text).values
+        errors = np.where(np.isnan(values), np.nan, 0)
+        for name in Formula(text).names & {*self.outputs}:
+            if not np.any(relative := self._relative_error(name)):
+                continue
+            known = np.where(np.isinf(relative), 0, relative)
+            ends = (self.values(text, {name: np.maximum(1 + s * known, 0)}) for s in (1, -1))
+            with np.errstate(invalid="ignore"):
+                errors += np.fmax(np.fmax(*(np.abs(end.values - values) for end in ends)), 0)
+            errors[self.done.values] += np.where(np.isinf(relative), np.inf, 0)
+        return self.marks.copy(data=errors)
+
+    def _relative_error(self, output: str) -> Any:
+        """At the cells that are done. The errors themselves, choices and counts have none."""
+
+        def read(name: str) -> Any:
+            return self.at(self.data.variables.get(name, np.nan), self.done.values)
+
+        values, is_risk = read(output), re.search("risk|bias|variance|error", output)
+        whole = np.all(values == np.round(values.astype(float)), where=~np.isnan(values))
+        if output in ERRORS or output.endswith("_selected") or (whole and not is_risk):
+            return 0
+        if output.endswith("_theory"):
+            error = read("theory_error")
+        else:
+            error = read("numerical_error")
+            error = np.where(np.isnan(error), read("solver_error"), error)
+        return np.where(np.isnan(error), 0, np.abs(error))
 
     def _remedy(self, absent: str) -> str:
         hint = suggest(absent, [*self.outputs, *map(str, self.arrays)])
@@ -239,7 +295,8 @@ class Scope:
         over = self.replicates
         tuned = best and single_axis(self.parameter(best), best, (over, *taken))
         points = self.axis(along, (over, tuned, *taken))
-        return Roles(over, tuned, points, self.over is None, candidate_grid(self.marks, tuned))
+        grid = candidate_grid(self.marks, tuned)
+        return Roles(over, tuned, points, self.over is None, grid, self.looks)
 
     def axis(self, text: str | None, taken: tuple[str | None, ...] = ()) -> str | None:
         return None if text is None else free_axis(self.parameter(text), text, taken)
@@ -275,10 +332,14 @@ class Scope:
             asked = asked & (status != SKIPPED)
         asked = asked & ~(on_grid(self._is_added) & (status == SKIPPED))
         accurate: Any = np.True_
-        if "solver_error" in ds:
-            tol: Any = self.parameters.get("tol")
-            limit = INACCURACY * (tol if is_numeric(np.asarray(tol)) else TOL)
-            accurate = ~on_grid(ds["solver_error"].variable > limit)
+        for name, key, default, times in (
+            ("solver_error", "tol", TOL, INACCURACY),
+            ("numerical_error", "risk_tol", RISK_TOL, 1),
+        ):
+            if name in ds:
+                tol: Any = self.parameters.get(key)
+                limit = times * (tol if is_numeric(np.asarray(tol)) else default)
+                accurate = accurate & ~on_grid(ds[name].variable > limit)
         failed = status == FAILED
         if "cell_error" in ds and (outdated := status == OUTDATED).any():
             failed |= outdated & on_grid(ds["cell_error"].variable != "")  # in its replacement

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from orchestrator.analysis.inequalities import Excess
-from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.resampling import Array, mean_and_count
 from orchestrator.analysis.scope import Scope
 from orchestrator.formulas import Formula
 
@@ -22,17 +21,19 @@ class Side:
 
     `changes` has, for each discrete output and direction, how the side would change if that output
     took one step where it has so far been constant. `is_formula` says that it uses no output.
+    `error` is each value's numerical error.
     """
 
     values: Array
     least: Any
     most: Any
-    changes: dict[tuple[str, int], Array]
+    changes: dict[Any, Array]
     is_formula: bool = False
+    error: Any = 0.0
 
     @classmethod
-    def read(cls, scope: Scope, text: str, values: xr.DataArray, rows: Rows) -> "Side":
-        formula, seen = Formula(text), rows(values)
+    def read(cls, scope: Scope, text: str, seen: Array, rows: Rows) -> "Side":
+        formula = Formula(text)
         outputs = sorted(formula.names & {*scope.data.data_vars})
         if not outputs:
             known = rows(scope.parameter(text))
@@ -57,19 +58,24 @@ class Side:
 
 
 def excess(sides: Sequence[Side], weights: Sequence[Any], lost: Array, least_se: Any) -> Excess:
-    """The weighted sum of the sides, with each `lost` cell at its extremes."""
+    """The weighted sum of two sides, with each `lost` cell at its extremes."""
     highest: Any = 0.0
     lowest: Any = 0.0
-    changes: dict[tuple[str, int], Any] = {}
+    error: Any = 0.0
+    changes: dict[Any, Any] = {}
     for side, weight in zip(sides, weights, strict=True):
-        ends, unknown = (weight * side.least, weight * side.most), lost & np.isnan(side.values)
+        ends = (weight * side.least, weight * side.most)
+        unknown = lost & (np.isnan(side.values) | np.isinf(side.error))
         highest = highest + np.where(unknown, np.fmax(*ends), weight * side.values)
         lowest = lowest + np.where(unknown, np.fmin(*ends), weight * side.values)
+        error = error + np.where(unknown, 0, np.abs(weight) * side.error)
         for key, change in side.changes.items():
             changes[key] = changes.get(key, 0) + weight * change
     moves = np.concatenate([np.zeros((*lost.shape[:-1], 1)), *changes.values()], -1)
     moves[~np.isfinite(moves)] = 0
-    return Excess(highest, lowest, moves.max(-1), -moves.min(-1), least_se)
+    terms = weights[0] * sides[0].values, weights[1] * sides[1].values
+    error = np.nan_to_num(mean_and_count(np.where(np.isnan(highest), np.nan, error))[0])
+    return Excess(terms, highest, lowest, moves.max(-1), -moves.min(-1), least_se, error)
 
 
 def _steps(values: Array) -> Iterator[tuple[int, Array]]:

@@ -33,7 +33,8 @@ class Verdict:
     notes : tuple of str
         What qualifies it.
     numbers : dict
-        The values that those words quote, such as ``slope``, ``low`` and ``high``.
+        The values that those words quote, such as ``slope``, ``low`` and ``high``. An
+        inconclusive verdict has a ``reason``.
     """
 
     verdict: Outcome
@@ -53,11 +54,26 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Shortfall:
+    """Where a verdict wants more replicates, and about how many each of those points `needs`.
+
+    `cells` is of (side, point), and has the flat position in the scope of the last replicate used.
+    One that is `for_width` comes from a `precision`, whatever the verdict.
+    """
+
+    at: dict[str, Any]
+    cells: Any
+    needs: Any
+    for_width: bool = False
+
+
+@dataclass(frozen=True)
 class Judgement:
     """All of one expectation's verdicts, and the numbers behind them at every combination."""
 
     verdicts: list[Verdict]
     fields: Fields = field(default_factory=dict)
+    shortfalls: list[Shortfall] = field(default_factory=list)
 
 
 def decimals(uncertainty: float, most: int = 4) -> int:

@@ -25,7 +25,7 @@ from orchestrator.reporting.tables.pivots import pivot_name, pivot_table
 from orchestrator.reporting.tables.table import Table
 from orchestrator.reporting.text.pieces import plain
 from orchestrator.reporting.wording import Wording
-from orchestrator.spec.reports import Bound, Claim, Match, Rate, ReportSpec
+from orchestrator.spec.reports import Bound, Claim, Lower, Match, Peak, Rate, ReportSpec, Trough
 
 __all__ = ["Report", "build_report"]
 
@@ -80,7 +80,7 @@ def build_report(
     if scope.outputs and scope.done.any():
         with explaining("table", "means"):
             tables.append(results.means_table(scope))
-    failed = failed_cells(scope)
+    failed = failed_cells(scope, spec.names_measured)
     tables += [failure_table(failed)] if len(failed) else []
     tables = [replace(table, _labeller=labeller) for table in tables]
 
@@ -105,7 +105,11 @@ def _expectation_tables(entry: Claim, judgement: Judgement, caption: str) -> lis
     if isinstance(entry, Match):
         name = entry.name or f"match {entry.match} to {entry.to}"
         return [results.match_table(name, caption, judgement)]
-    assert isinstance(entry, Rate)
+    if isinstance(entry, Lower):
+        return [results.order_table(entry.name or f"order of {entry.lower}", caption, judgement)]
+    if isinstance(entry, Peak | Trough):
+        name = entry.name or f"{entry.of_outputs[0]} of {entry.output}"
+        return [results.extremum_table(name, caption, judgement)]
     name = entry.name or f"rate of {entry.rate}"
     local = results.local_slope_table(f"{name}, local slopes", judgement)
     return [results.rate_table(name, caption, judgement), *([local] if len(local.data) else [])]

@@ -130,6 +130,10 @@ class Lower(Entry):
     of_parameters = ("along",)
     of_outputs = ("lower",)
 
+    @property
+    def sides(self) -> tuple[str, str]:
+        return self.lower, self.lower
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         if not self.of and not self.than:
@@ -219,7 +223,7 @@ def _expectation(given: Any) -> Any:
     )
 
 
-def _most(given: Any) -> Any:
+def most_replicates(given: Any) -> Any:
     if given is None or isinstance(given, bool):
         return SETTLE if given else None
     if not isinstance(given, int | float) or not 2 <= given <= MAX_REPLICATES:
@@ -228,7 +232,9 @@ def _most(given: Any) -> Any:
 
 
 Expectation = Annotated[Claim, BeforeValidator(_expectation)]
-SETTLE_SCHEMA = {"type": ["integer", "boolean"]}
+Most = Annotated[
+    int | None, BeforeValidator(most_replicates), WithJsonSchema({"type": ["integer", "boolean"]})
+]
 
 
 class ReportSpec(Keys):
@@ -238,7 +244,7 @@ class ReportSpec(Keys):
     """What figures and tables call a name, a formula or a text label: {n: $n_T$}."""
     expect: Annotated[tuple[Expectation, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Claims to judge: rates, bounds, matches, orders, peaks and troughs."""
-    settle: Annotated[int | None, BeforeValidator(_most), WithJsonSchema(SETTLE_SCHEMA)] = None
+    settle: Most = None
     """Adds replicates where a claim is undecided, up to this many at a point. true is 1,000."""
     compare: Annotated[tuple[Comparison, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Paired comparisons."""
@@ -253,6 +259,10 @@ class ReportSpec(Keys):
         if not isinstance(given, list | tuple | None):
             raise ValueError("should be a list: start each entry with a dash.")
         return given or ()
+
+    @property
+    def adds_replicates(self) -> bool:
+        return bool(self.settle) or any(getattr(claim, "precision", 0) for claim in self.expect)
 
     @property
     def names_measured(self) -> set[str]:

@@ -1,8 +1,10 @@
 """The replicates that `settle` and `precision` add to a study's own."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+FIRST_RUNG = 20
 
 
 @dataclass(frozen=True)
@@ -10,13 +12,15 @@ class Rounds:
     """A cube's record of its rounds, which holds for as long as a study has the label `after`.
 
     The labels of `over` that follow `after`, up to `last`, were added at some points only. Every
-    limit and interval shares its risk among `looks` looks at the results.
+    limit and interval shares its risk among `looks` looks at the results. `most` is the limit of
+    the latest `settle`.
     """
 
     over: str
     after: int
     last: int
     looks: int = 1
+    most: int = 0
 
     @classmethod
     def stored(cls, attrs: Mapping[Any, Any], grid: Mapping[str, Any]) -> "Rounds | None":
@@ -27,8 +31,23 @@ class Rounds:
         labels = grid.get(rounds.over)
         if not isinstance(labels, list | range) or rounds.after not in labels:
             return None
-        return cls(rounds.over, max(labels), max(rounds.last, *labels), rounds.looks)
+        return replace(rounds, after=max(labels), last=max(rounds.last, *labels))
+
+    def settling(self, own: int, most: int) -> "Rounds":
+        """Ready to take a study's `own` replicates up to `most`. Earlier looks still count."""
+        rungs = ladder(own, most)
+        earlier = self.most > own and self.most not in rungs
+        return replace(self, looks=max(self.looks, len(rungs) + earlier), most=most)
 
     @property
     def added(self) -> range:
         return range(self.after + 1, self.last + 1)
+
+
+def ladder(own: int, most: int) -> list[int]:
+    """The numbers of replicates at which `settle` looks. They double, with no small last step."""
+    rungs = [own]
+    while rungs[-1] < most:
+        rung = max(2 * rungs[-1], FIRST_RUNG)
+        rungs.append(rung if 1.25 * rung < most else most)
+    return rungs

@@ -17,7 +17,7 @@ from orchestrator.programs.interface import call_with_named
 from orchestrator.programs.program import Program
 from orchestrator.spec.expansion import MAX_CELLS, typed_derived, with_derived
 from orchestrator.spec.grid import Grid, Mask
-from orchestrator.spec.reports import ReportSpec
+from orchestrator.spec.reports import ReportSpec, most_replicates
 from orchestrator.spec.rounds import Rounds
 from orchestrator.spec.sources import Written
 
@@ -68,6 +68,18 @@ class Study:
         if self.rounds is None:
             return cells
         return np.asarray(cells & (self.grid.values[self.rounds.over] <= self.reach))
+
+    def settling(self, most: bool | int | None) -> "Study":
+        """The study with another `settle`. True keeps a number of its own."""
+        if most is None or (most is True and self.reports.settle):
+            return self
+        try:
+            number = most_replicates(most)
+        except ValueError as error:
+            raise InputError(f"--settle {error}") from None
+        return replace(
+            self, reports=self.reports.model_copy(update={"settle": number and int(number)})
+        )
 
     def with_rounds(self, rounds: Rounds, reach: Any) -> "Study":
         """The study with further replicates. `reach` is the last label of each point."""

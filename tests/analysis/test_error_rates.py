@@ -79,10 +79,10 @@ def test_zeros_are_no_proof_where_other_points_show_what_may_happen():
 
 
 def test_the_replicates_that_a_verdict_asks_for_decide_it():
-    few = np.random.default_rng(0).exponential(size=(1, 3, 20))
+    few = np.random.default_rng(0).uniform(0, 2, size=(1, 3, 20))
     for entry, outcome in [
-        ({"bound": "a <= 1.5"}, "supported"),
-        ({"bound": "a >= 1.1"}, "contradicted"),
+        ({"bound": "a <= 1.2"}, "supported"),
+        ({"bound": "a >= 1.15"}, "contradicted"),
     ]:
         (verdict,) = verdicts(cube_of(few), entry)
         copies = int(np.ceil(verdict.numbers["replicates_needed"] / 20))

@@ -3,7 +3,6 @@ import pytest
 
 import orchestrator
 from orchestrator.analysis.expectations import judge
-from orchestrator.analysis.precision import replicates_wanted
 from orchestrator.analysis.scope import Scope
 from orchestrator.spec.reports import ReportSpec
 from tests.analysis.cubes import RATE, SIZES, make_cube, power_law, spoil
@@ -204,24 +203,3 @@ def test_several_axes_are_tuned_together(scales, at_edge):
     assert {verdict.verdict for verdict in report.verdicts} == {"supported"}
     assert len(report.figures) == 3 and not report.to_dict()["omissions"]
     assert set(report.tables["risk_across_kind"].data["best_scale"]) == {2}
-
-
-def rounds(**changes):
-    spec = ReportSpec.model_validate({"expect": [RATE | {"precision": 0.02} | changes]})
-    whole, counts = power_law(seeds=400), [1]
-    while wanted := replicates_wanted(whole.isel(seed=slice(counts[-1])), spec):
-        counts.append(wanted)
-    return counts, verdicts(whole.isel(seed=slice(counts[-1])), RATE | changes)
-
-
-def test_replication_stops_at_the_width_whatever_the_verdict():
-    counts, found = rounds()
-    widths = [(verdict.numbers["high"] - verdict.numbers["low"]) / 2 for verdict in found]
-    assert 0.015 < max(widths) <= 0.02 and len(counts) < 9
-    assert rounds(exponent=3)[0] == counts
-
-
-def test_replication_stops_at_the_maximum_and_when_it_cannot_help():
-    assert rounds(max_replicates=12)[0][-1] == 12
-    assert rounds(rate="risk - 1")[0] == [1]
-    assert rounds(precision=None)[0] == [1]

@@ -1,6 +1,6 @@
 """What a submit will keep, recompute and add. Planning writes nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,17 @@ def _redone(grid: Grid, options: Resubmit) -> Mask:
         raise InputError(f"--redo {error}") from None
 
 
+def _lost_to_nan(study: Study, store: Store) -> Mask:
+    """The cells in which an output that the report reads is NaN, and other replicates' is not."""
+    done, axes = store.health.status == Status.DONE.value, list(store.grid.axes)
+    lost = np.zeros(done.shape, bool)
+    for name in study.reports.names_measured & {*store.outputs}:
+        if study.reports.over in axes and not store.trailing(name):
+            nan = np.isnan(store.read(name))
+            lost |= nan & (done & ~nan).any(axes.index(study.reports.over), keepdims=True)
+    return np.asarray(lost & done)
+
+
 def _extension(study: Study, store: Store, options: Resubmit) -> Plan | None:
     """None if the cube cannot take the study, but is its own and has no result to lose."""
     stored_status = store.health.status
@@ -115,11 +126,18 @@ def _extension(study: Study, store: Store, options: Resubmit) -> Plan | None:
     region = stored_region(store.grid)
     before[region], cell_run[region] = stored_status, store.read("cell_run")
     lost[region] = occupied & ~has_result(stored_status)
+    if study.rounds is not None:  # what earlier rounds asked for is still wanted
+        everywhere = merge(replace(study, reach=study.rounds.last), store.grid, occupied)[1]
+        requested = requested | (everywhere & ((before != Status.SKIPPED.value) | lost))
     outdated = identity.outdated(study, grid, store.runs, cell_run)
     # Outdated cells that the spec leaves out are redone too, or they would block every submit.
     outside = np.logical_or.reduce([before == Status.OUTDATED.value, *outdated.values()])
     runnable = identity.runnable(study, grid)
-    redone = _redone(grid, options) & (requested | (outside & has_result(before) & runnable))
+    redone = np.array(
+        _redone(grid, options) & (requested | (outside & has_result(before) & runnable))
+    )
+    if options.retry_failed:
+        redone[region] |= requested[region] & _lost_to_nan(study, store)
     requested = requested | redone | (lost & runnable)
     done = (before == Status.DONE.value) & ~redone
     stale = {unit: mask & done for unit, mask in outdated.items() if (mask & done).any()}

@@ -102,7 +102,7 @@ def figure_notes(chart: Chart, placement: Placement) -> tuple[str, ...]:
         words = {
             "outside": "Not counted: {}, infinite or beyond the axis.",
             "missing": "Not counted: {}, pending, failed or NaN.",
-            "inaccurate": "The solver is inaccurate for {}.",
+            "inaccurate": "The numbers are inaccurate for {}.",
         }
         totals = {key: sum(int(c.numbers[key][:1].sum()) for c in curves) for key in words}
         notes += [(n, words[key].format(counted(n, "value"))) for key, n in totals.items()]
@@ -114,13 +114,14 @@ def figure_notes(chart: Chart, placement: Placement) -> tuple[str, ...]:
     undrawn = sum(int(np.isnan(curve.y).sum()) for curve in curves)
     gaps = sum(int(np.isnan(c.y).sum()) for c in chart.curves if c.name in plot.reference)
     partial = sum(int(curve.flagged("missing").sum()) for curve in curves)
-    inaccurate, dominated = total("inaccurate"), total("dominated")
+    inaccurate, dominated, heavy = map(total, ("inaccurate", "dominated", "heavy_tail"))
     reason = "no finite value" + (", or none that a log axis can show" * (plot.log != "none"))
     notes[:0] = [
         (undrawn, f"Not drawn: {counted(undrawn, 'point')} with {reason}."),
         (partial, f"Some replicates are missing at {counted(partial, 'point')}."),
-        (inaccurate, f"The solver is inaccurate at {counted(inaccurate, 'point')}."),
+        (inaccurate, f"The numbers are inaccurate at {counted(inaccurate, 'point')}."),
         (dominated, f"A few replicates dominate {counted(dominated, 'point')}."),
+        (heavy, f"At {counted(heavy, 'point')} a heavy tail may put the mean far beyond its band."),
         (gaps, f"At {counted(gaps, 'point')} the theory has {reason}."),
     ]
     return tuple(note for count, note in notes if count)

@@ -9,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.roles import is_numeric
-from orchestrator.analysis.scope import Scope
+from orchestrator.analysis.scope import ERRORS, Scope
 from orchestrator.errors import InputError
 from orchestrator.reporting.figures.references import is_measured
 from orchestrator.spec.plots import Plot
 from orchestrator.spec.report_entries import Entry
-from orchestrator.spec.reports import Bound, Comparison, Match, Rate, ReportSpec
+from orchestrator.spec.reports import Bound, Comparison, Extremum, Lower, Match, Rate, ReportSpec
 
 MAX_OUTPUTS = 6
 
@@ -25,7 +25,7 @@ def default_plots(scope: Scope, spec: ReportSpec) -> list[Plot]:
         with suppress(InputError):  # its verdict or its table says what is wrong
             plots += [plot for plot in _of_entry(scope.narrow(entry), entry) if plot not in plots]
     if not plots and scope.done.any():
-        outputs = [name for name in scope.outputs if name != "solver_error"]
+        outputs = [name for name in scope.outputs if name not in ERRORS]
         present = (name for name in outputs if scope.values(name).notnull().any())
         for name in islice(present, MAX_OUTPUTS):
             plots += _against_main_axis(scope, [name], {})
@@ -38,6 +38,17 @@ def _of_entry(scope: Scope, entry: Entry) -> Iterator[Plot]:
         keys["pointwise"] = entry.pointwise
         if scope.axis(entry.along):
             yield Plot.model_validate(keys | {"x": entry.along, "y": entry.rate, "log": "xy"})
+    elif isinstance(entry, Extremum):
+        keys["pointwise"] = bool(entry.best)
+        keys["marks"] = list(entry.between)
+        if scope.axis(entry.along):
+            yield from _against_main_axis(scope, [entry.output], keys, entry.along)
+    elif isinstance(entry, Lower):
+        named = [name for name in (*entry.of, *entry.than) if name not in entry.tuned]
+        keys |= {"pointwise": bool(entry.best and not entry.along), "hue": next(iter(named), None)}
+        if not named:  # the sides are labels of the tuned axis
+            keys |= {"best": None, "pointwise": False}
+        yield from _against_main_axis(scope, [entry.lower], keys, entry.along)
     elif isinstance(entry, Bound | Match | Comparison):
         keys["pointwise"] = bool(entry.best and not entry.along)
         if isinstance(entry, Bound | Match):

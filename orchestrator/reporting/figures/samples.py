@@ -1,6 +1,7 @@
 """The numbers of histograms and scatter plots, which show the replicates and not their means."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,9 @@ def scatter_series(scope: Scope, plot: Plot, placement: Placement) -> Series:
 
 
 def histogram_series(scope: Scope, plot: Plot, placement: Placement) -> Series:
-    """The hues of a panel share its bins."""
+    """The hues of a panel share its bins. Points that are pooled have equal weight."""
+    equal = scope.shared(scope.marks.variable > 0, placement.pooled)
+    scope = replace(scope, marks=scope.marks * equal)
     roles, values = placement.roles, scope.values(plot.x)
     index, tuned = _tuning(values, placement)
     marks = at_best(scope.marks_for(values), roles.best, index)

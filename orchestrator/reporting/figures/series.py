@@ -11,7 +11,7 @@ from orchestrator.analysis.means import best_fields, mean_fields, tune
 from orchestrator.analysis.rates import rate_fields
 from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.roles import Fields, Roles, is_numeric
-from orchestrator.analysis.scope import Scope
+from orchestrator.analysis.scope import RISK_TOL, Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import Formula
 from orchestrator.reporting.figures import references
@@ -76,6 +76,8 @@ def compute_series(scope: Scope, plot: Plot, placement: Placement, rates: Sequen
             own = replace(roles, best=None)
         fields |= flag_counts(marks, [roles.over, *([roles.along] * (plot.show != "mean"))])
         fields |= _statistic(scope, plot, values, x, own)
+        if plot.show == "mean" and plot.band != "quantiles":
+            fields |= _with_errors(scope, fields, at_best(scope.errors(text), roles.best, index))
         if slopes and text in plot.y and plot.show == "mean" and is_numeric(x):
             fields |= _slopes(values, x, own, placement.x)
         _check_constant("x", fields["x"], fields["value"])
@@ -99,6 +101,20 @@ def compute_series(scope: Scope, plot: Plot, placement: Placement, rates: Sequen
 
 def at_best(array: xr.DataArray, dim: str | None, index: xr.DataArray | None) -> xr.DataArray:
     return array if index is None or dim not in array.dims else array.isel({dim: index.variable})
+
+
+def _with_errors(scope: Scope, fields: Fields, errors: xr.DataArray) -> Fields:
+    """The bands widened by the numerical error. A point is flagged if that is large, or unknown."""
+    over = [scope.replicates] if scope.replicates else []
+    known = errors.where(np.isfinite(errors))
+    mean = (known.sum(over) / known.count(over).clip(1)).variable
+    is_rough = mean > scope.parameters.get("risk_tol", RISK_TOL) * abs(fields["value"].variable)
+    is_rough = is_rough | (errors == np.inf).any(over).variable
+    return {
+        "low": fields["low"] - mean,
+        "high": fields["high"] + mean,
+        "inaccurate": fields["inaccurate"].clip(is_rough.astype(int)),
+    }
 
 
 def _formulas(
@@ -139,7 +155,7 @@ def _quantiles(stack: Array) -> dict[str, Array]:
 def _statistic(
     scope: Scope, plot: Plot, values: xr.DataArray, x: xr.DataArray, roles: Roles
 ) -> Fields:
-    common = ("replicates", "dominated")
+    common = ("replicates", "dominated", *["heavy_tail"] * (plot.show != "best"))
     if plot.band == "quantiles":
         return roles.apply(_quantiles, values)
     if plot.show == "mean":

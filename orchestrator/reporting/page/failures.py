@@ -1,6 +1,8 @@
 """The cells that failed: grouped by cause, and in a table with a row for each."""
 
 import shlex
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,20 +12,30 @@ import xarray as xr
 from orchestrator.analysis.origins import cube_of, latest_grid
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.cube.summary import cause_of
+from orchestrator.errors import InputError
 from orchestrator.reporting.tables.table import Columns, Name, Table, Verbatim, label_in
 from orchestrator.spec.grid import assignments
 
 ERROR = "cell_error"
 
 
-def failed_cells(scope: Scope) -> pd.DataFrame:
-    """Each one's labels and its error."""
-    failed = np.asarray(scope.marks.values == Mark.FAILED.value)
+def failed_cells(scope: Scope, measured: Collection[str]) -> pd.DataFrame:
+    """Each one's labels and its error. So is one listed that has lost a `measured` output."""
+    failed = np.array(scope.marks.values == Mark.FAILED.value)
+    causes = {}
+    for name in sorted({*measured} & {*scope.outputs}):
+        with suppress(InputError):  # the entries that read it say what is wrong
+            nan = scope.values(name).isnull()
+            lost = (nan & scope.done & ~nan.all(scope.replicates or [])).values
+            causes[f"{name} is NaN, where other replicates have a value"] = lost
+            failed |= lost
     index = np.nonzero(np.atleast_1d(failed))
     labels = {
         str(d): scope.marks[d].values[i] for d, i in zip(scope.marks.dims, index, strict=False)
     }
     errors = scope.at(scope.data.variables.get(ERROR, ""), failed)
+    for cause, lost in causes.items():
+        errors = np.where(lost[failed], cause, errors)
     return pd.DataFrame(labels | {ERROR: errors})
 
 
@@ -46,4 +58,4 @@ def failure_groups(failed: pd.DataFrame, ds: xr.Dataset) -> list[dict[str, Any]]
 def failure_table(failed: pd.DataFrame) -> Table:
     columns: Columns = {Name(name): label_in(name) for name in failed if name != ERROR}
     columns["error"] = lambda row: Verbatim(row[ERROR])
-    return Table("failures", "Every cell that failed, with its own error.", failed, columns)
+    return Table("failures", "Every cell that failed or gave NaN, with its cause.", failed, columns)

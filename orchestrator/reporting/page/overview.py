@@ -11,7 +11,7 @@ import xarray as xr
 
 from orchestrator.analysis.caveats import format_label, labels_at
 from orchestrator.analysis.origins import is_joined, submit_command
-from orchestrator.analysis.scope import INACCURACY, OUTDATED, REDO_HINT, Mark, Scope
+from orchestrator.analysis.scope import INACCURATE, OUTDATED, REDO_HINT, Mark, Scope
 from orchestrator.cube.layout import Status
 from orchestrator.errors import counted
 from orchestrator.programs.program import EXPERIMENT
@@ -63,6 +63,7 @@ def read_overview(ds: xr.Dataset, scope: Scope, failures: list[dict[str, Any]]) 
             *_completeness_warnings(cells),
             *_storage_warnings(ds, scope),
             *_tuning_warnings(scope),
+            *_settling_warnings(scope),
             *_subset_warnings(scope, spec.get("grid", {})),
             *_mixed_code_warnings(scope, runs, submit_command(ds)),
             *([JOINED] if joined else []),
@@ -116,8 +117,8 @@ def _completeness_warnings(cells: dict[str, int]) -> list[str]:
         )
     if cells["inaccurate"]:
         gaps.append(
-            f"In {counted(cells['inaccurate'], 'cell')} the solver's error is over "
-            f"{INACCURACY} times tol. They are included, and marked wherever they are used."
+            f"In {counted(cells['inaccurate'], 'cell')} {INACCURATE}. They are included, and "
+            "marked wherever they are used."
         )
     return gaps
 
@@ -130,6 +131,14 @@ def _tuning_warnings(scope: Scope) -> list[str]:
         f"In {count:,} of {counted(int(np.isfinite(at_edge).sum()), 'tuned cell')} the chosen λ is "
         "the least or the greatest of `lams`, so a better one may lie beyond."
     ]
+
+
+def _settling_warnings(scope: Scope) -> list[str]:
+    words = (
+        f"Settling adds replicates where a claim is open, in up to {scope.looks} looks. Every "
+        "limit and interval here holds over all of them, and so is wider than at one look."
+    )
+    return [words] * (scope.looks > 1)
 
 
 def _subset_warnings(scope: Scope, grid: dict[str, Any]) -> list[str]:

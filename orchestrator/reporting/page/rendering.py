@@ -73,7 +73,7 @@ def _sparkline(verdict: Verdict) -> Mapping[str, Any] | None:
     fit = verdict.numbers
     if len(fit.get("local", ())) < 2 or not math.isfinite(fit["exponent"]):
         return None
-    band = allowed_slopes(fit["exponent"], fit["tolerance"], fit["side"])
+    band = allowed_slopes(fit)
     windows = [[window[key] for key in ("low", "slope", "high")] for window in fit["local"]]
     finite = [
         v for v in (*band, fit["exponent"], *(v for w in windows for v in w)) if math.isfinite(v)

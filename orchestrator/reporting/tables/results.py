@@ -9,10 +9,11 @@ import xarray as xr
 
 from orchestrator.analysis import caveats
 from orchestrator.analysis.caveats import format_label
-from orchestrator.analysis.pairs import find_baseline, pair_fields
+from orchestrator.analysis.pairs import find_baseline, pair_fields, with_doubts
 from orchestrator.analysis.resampling import mean_and_count, standard_error
 from orchestrator.analysis.roles import WINDOW, Fields, broadcast
 from orchestrator.analysis.scope import Mark, Scope
+from orchestrator.analysis.tails import TAIL_SEEN
 from orchestrator.analysis.verdicts import Judgement
 from orchestrator.errors import InputError
 from orchestrator.reporting.labels import Labeller
@@ -21,6 +22,12 @@ from orchestrator.reporting.tables.table import Columns, Entry, Name, Row, Table
 from orchestrator.spec.reports import Comparison
 
 MAX_MEANS = 100_000
+DOUBTS = {
+    "heavy tail": "Under a heavy tail the replicates cannot bound the difference of the means. "
+    "Compare `log({0})`, or a chance such as `({0}) > 1`.",
+    "unresolved": "Where the numbers are not resolved, their error could overturn the finding. "
+    "Lower `risk_tol`, or if they cannot be refined, make the problem easier to solve.",
+}
 
 
 def rate_table(name: str, caption: str, judgement: Judgement) -> Table:
@@ -69,12 +76,35 @@ def match_table(name: str, caption: str, judgement: Judgement) -> Table:
     return _expectation_table(name, caption, data, columns)
 
 
+def order_table(name: str, caption: str, judgement: Judgement) -> Table:
+    data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
+    columns |= {
+        "mean": _number(data, "mean"),
+        "to beat": _number(data, "than"),
+        "excess ± s.e.": _with_error(data, "difference", "se"),
+        "ratio": _number(data, "ratio"),
+    }
+    return _expectation_table(name, caption, data, columns)
+
+
+def extremum_table(name: str, caption: str, judgement: Judgement) -> Table:
+    data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
+    columns |= {
+        "mean ± s.e.": _with_error(data, "mean", "se"),
+        "in the range": lambda row: "yes" if row["in_range"] else "",
+    }
+    return _expectation_table(name, caption, data, columns)
+
+
 def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Table:
     scope = scope.narrow(entry)
     values, labels = scope.values(entry.output), scope.parameter(entry.across)
     dim, position = find_baseline(labels, entry.across, entry.baseline)
     roles = scope.roles(entry.best, entry.along, (dim,))
-    raw = pair_fields(values, values.isel({dim: position}, drop=True), roles)
+    raw = pair_fields(values, values.isel({dim: position}, drop=True), roles, tails=True)
+    errors = caveats.marks_at_best(scope.errors(entry.output), raw, roles)
+    errors = errors.fillna(0).sum(roles.over or []) / errors.count(roles.over or []).clip(1)
+    raw = with_doubts(raw, errors.variable, errors.variable.isel({dim: position}))
     marks = scope.marks_for(values)
     used = caveats.marks_at_best(marks, raw, roles)
     fields = {n: f.transpose(..., dim, missing_dims="ignore") for n, f in raw.items()}
@@ -86,7 +116,7 @@ def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Tab
     if not others["replicates"].any():
         raise InputError(f"No other label of {entry.across} shares a replicate with the baseline.")
 
-    ratios = Precision.of(others["ratio"], others["ratio_high"] - others["ratio"])
+    ratios = Precision.of(others["ratio"], others["ratio"] - others["ratio_low"])
 
     def against(cell: Callable[[Row], str]) -> Callable[[Row], str]:
         return lambda row: "" if row["is_baseline"] else cell(row)
@@ -108,6 +138,8 @@ def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Tab
     )
     notes = caveats.field_notes(fields, {}, roles.best)
     notes += caveats.cell_notes(used.values, marks.values, roles.best)
+    findings = {_finding(row) for row in others.to_dict("records")}
+    notes += [note.format(entry.output) for finding, note in DOUBTS.items() if finding in findings]
     return Table(comparison_name(entry), caption, data, columns, tuple(notes))
 
 
@@ -200,6 +232,13 @@ def _best(column: str) -> Callable[[Row], Entry]:
 def _finding(row: Row) -> str:
     if row["is_baseline"] or not row["replicates"]:
         return "baseline" if row["is_baseline"] else "no pairs"
-    if row["difference"] == 0 == row["se"]:
+    if row["difference"] == 0 == row["se"] and np.isfinite(row["numerical_error"]):
         return "equal"
-    return "lower" if row["high"] < 0 else "higher" if row["low"] > 0 else "unclear"
+    # By the interval that is printed, if there is one.
+    low, high = row["ratio_low"] - 1, row["ratio_high"] - 1
+    low, high = (row["low"], row["high"]) if np.isnan(low) else (low, high)
+    if high < 0 or low > 0:
+        return "lower" if high < 0 else "higher"
+    if row["numerical_error"] > max(row["se"], 0) or np.isinf(row["numerical_error"]):
+        return "unresolved"
+    return "heavy tail" if row["heavy_tail"] and row["replicates"] >= TAIL_SEEN else "unclear"

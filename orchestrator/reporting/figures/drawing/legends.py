@@ -27,7 +27,7 @@ MIN_SHRINK = 0.75  # a legend is wrapped rather than set smaller than this
 
 FLAGS = {
     LineStyle("missing"): LegendEntry("some replicates missing"),
-    LineStyle("inaccurate"): LegendEntry("solver inaccurate"),
+    LineStyle("inaccurate"): LegendEntry("numbers inaccurate"),
 }
 
 

@@ -1,0 +1,231 @@
+"""Why a verdict is inconclusive, and what to do about it."""
+
+import math
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from orchestrator.analysis import caveats
+from orchestrator.analysis.candidates import AXES
+from orchestrator.analysis.decisions import PROJECTED_COUNTS, TAIL_KNOWN, Decision, Reason
+from orchestrator.analysis.samples import NONE, Sample
+from orchestrator.analysis.scope import Mark, Scope
+from orchestrator.analysis.tails import Tail
+from orchestrator.analysis.verdicts import Shortfall
+from orchestrator.errors import counted
+from orchestrator.spec.grid import assignments
+from orchestrator.spec.reports import MAX_REPLICATES, SETTLE, Claim, Extremum, Lower, Match, Rate
+
+NAMED_CELLS = 3
+
+
+@dataclass(frozen=True)
+class Advice:
+    reason: Reason
+    words: str
+    lost: int = 0
+    needed: float = 0
+    shortfall: Shortfall | None = None
+
+    @property
+    def numbers(self) -> dict[str, Any]:
+        needed = {"replicates_needed": self.needed} if self.needed else {}
+        return {"reason": str(self.reason), "lost_cells": self.lost} | needed
+
+
+def advise(scope: Scope, entry: Claim, sample: Sample, decision: Decision, at: Any) -> Advice:
+    """`at` has the labels that the verdict already names."""
+    undecided = decision.undecided[:, None]
+    if obstacle := missing_cells(scope, sample, undecided):
+        return obstacle
+    most = scope.most or SETTLE
+    points, count = decision.open(most), decision.uppers[0].count
+    if (count[decision.undecided] < 2).any() and scope.over is not None:
+        words = caveats.no_interval(scope.over, scope.parameters)
+        if scope.replicates:
+            words = f"Too few seeds: one replicate gives no interval. {_settle(scope, entry, 0)}."
+        shortfall = Shortfall(at, sample.last[:, points], np.zeros(points.sum()))
+        return Advice(Reason.FEW_SEEDS, words, shortfall=shortfall)
+    reason, point = decision.reason(most)
+    needed = 0.0 if scope.over is None else float(decision.needed.max())
+    errors = np.nan_to_num(sample.errors[:, point] / np.abs(sample.values[:, point]), posinf=0)
+    side = errors.max(-1) if reason == Reason.UNRESOLVED else Tail.of(sample.values[:, point]).index
+    place = _place(scope, sample.cells[side.argmax(), point].max(), at)
+    hopeful = bool(points.any()) and scope.over is not None
+    if reason == Reason.UNRESOLVED:
+        words = _unresolved(scope, float(errors.max()), place)
+    elif reason == Reason.HEAVY_TAIL:
+        words = (
+            f"A heavy tail{place}: the mean cannot be bounded from these replicates, and may be "
+            f"infinite. Instead {_robust(scope, entry, sample, point)}."
+        )
+        if hopeful and count[point] < TAIL_KNOWN:
+            words += f" More seeds may show that the tail ends. {_settle(scope, entry, 0)}."
+        else:
+            words += f" Then {_submit(scope)}."
+    elif reason == Reason.EDGE:
+        place = "" if isinstance(entry, Rate) else place
+        words = _on_the_edge(scope, entry, place, needed, hopeful)
+    else:
+        words = (
+            f"Too few seeds: if the means stay as they are, about {needed:,.0f} replicates would "
+            f"decide it. {_settle(scope, entry, needed)}."
+        )
+    shortfall = Shortfall(at, sample.last[:, points], decision.needed[points])
+    return Advice(reason, words, 0, needed, shortfall if hopeful else None)
+
+
+def missing_cells(scope: Scope, sample: Sample, among: Any = True) -> Advice | None:
+    """On the cells that are lost or pending, `among` some. No further replicate replaces them."""
+    unknown = np.isinf(sample.errors) & among
+    lost = np.unique(sample.cells[sample.lost & among])
+    if (cells := np.unique(sample.cells[unknown])).size:
+        words = (
+            f"The numbers are not resolved: the error is unknown in {counted(cells.size, 'cell')} "
+            f"({_named(scope, cells)}), and such a cell counts as lost. Make the problem easier to "
+            "solve, as with a larger λ, or leave those cells out with `where`."
+        )
+        return Advice(Reason.UNRESOLVED, f"{words}{_replay(scope, cells[0])}", lost.size)
+    if lost.size:
+        return lost_cells(scope, lost)
+    if pending := np.unique(sample.cells[(sample.marks == Mark.PENDING) & among]).size:
+        return Advice(Reason.PENDING, f"It waits for {counted(pending, 'cell')}: {_submit(scope)}.")
+    return None
+
+
+def lost_cells(scope: Scope, cells: Any) -> Advice:
+    them = "it" if cells.size == 1 else "them"
+    words = (
+        f"The {counted(cells.size, 'cell')} that failed or gave NaN could change the verdict "
+        f"({_named(scope, cells)}). Leave {them} out with `where`, or "
+        f"{_submit(scope, '--retry-failed')}.{_replay(scope, cells[0])}"
+    )
+    return Advice(Reason.LOST, words, cells.size)
+
+
+def nothing_done(scope: Scope) -> Advice:
+    if (failed := np.flatnonzero(scope.marks.values == Mark.FAILED)).size:
+        return lost_cells(scope, failed)
+    return Advice(Reason.PENDING, f"To compute them, {_submit(scope)}.")
+
+
+def _unresolved(scope: Scope, error: float, place: str) -> str:
+    words = (
+        f"The numbers are not resolved: their error, up to {100 * error:.2g}%{place}, could "
+        "overturn the verdict."
+    )
+    name = "risk_tol" if "numerical_error" in scope.outputs else "tol"
+    if name not in scope.parameters:
+        return f"{words} Compute them more exactly, or leave them out with `where`."
+    if error > 2 * np.max(scope.parameters[name]):
+        return (
+            f"{words} They could not be refined to `{name}`. Make the problem easier to solve, as "
+            f"with a larger λ, or leave them out with `where`, and {_submit(scope)}."
+        )
+    finer = f"{name}={min(error, np.min(scope.parameters[name])) / 10:.1g}"
+    return (
+        f"{words} For finer ones, in a new cube, {_submit(scope, '--set', finer, cube='_finer')}."
+    )
+
+
+def _robust(scope: Scope, entry: Claim, sample: Sample, point: int) -> str:
+    """Claims that no tail can upset. Their constants are only a start."""
+    values = sample.values[:, point]
+    if isinstance(entry, Lower | Extremum):
+        key = entry.of_outputs[0]
+        output = getattr(entry, key)
+        return (
+            f"compare chances, with `{key}: {_term(output)} > {np.nanmedian(values):.2g}`, or typical "
+            f"values, with `{key}: log({output})`"
+        )
+    if isinstance(entry, Rate):
+        law = f"{_term(entry.along)} ** {_term(entry.exponent)}"
+        unit = scope.on_grid(scope.parameter(law)).flat[sample.cells[:, point]]
+        holds = f"{entry.rate} <= {2 * np.nanmedian(values / unit):.2g} * {law}"
+    elif isinstance(entry, Match):
+        holds = f"{entry.match} <= {1 + entry.tolerance:g} * {_term(entry.to)}"
+    else:
+        holds = entry.bound
+    return f"claim a median, with `bound: ({holds}) >= 0.5`, or a chance, with 0.9 for 0.5"
+
+
+def _term(formula: str) -> str:
+    return formula if formula.isidentifier() else f"({formula})"
+
+
+def _on_the_edge(scope: Scope, entry: Claim, place: str, needed: float, hopeful: bool) -> str:
+    words = f"A value on the edge{place}"
+    if scope.over is None:
+        return f"{words}: the two are equal, to rounding."
+    if hopeful:
+        return (
+            f"{words}: if the means stay as they are, {scope.most or SETTLE:,} replicates would "
+            f"not decide it, but they may move. {_settle(scope, entry, 0)}."
+        )
+    if needed <= MAX_REPLICATES / 2:
+        return (
+            f"{words}: {scope.most or SETTLE:,} replicates do not decide it, and about "
+            f"{needed:,.0f} would. {_settle(scope, entry, max(needed, scope.most or SETTLE))}."
+        )
+    return (
+        f"{words}: no affordable number of replicates would decide it. Report the estimate, or "
+        f"state the margin that the theory allows and {_submit(scope)}."
+    )
+
+
+def _settle(scope: Scope, entry: Claim, needed: float) -> str:
+    """The limit leaves room, since the looks widen the limits and the means may move."""
+    spec = scope.data.attrs.get("spec", {})
+    most = min(next(n for n in [*PROJECTED_COUNTS, math.inf] if n >= 2 * needed), MAX_REPLICATES)
+    most = max(most, scope.most, SETTLE)
+    limit = [] if most == (spec.get("settle") or SETTLE) else [f"{most:.0f}"]
+    stored = entry.model_dump(mode="json", exclude_defaults=True) in spec.get("expect", [])
+    words = _submit(scope, "--settle", *limit)
+    return (
+        f"{words[0].upper()}{words[1:]}" if stored else f"Add the claim to the study, and {words}"
+    )
+
+
+def _submit(scope: Scope, *options: str, cube: str = "") -> str:
+    if (command := scope.data.attrs.get("command")) and scope.cube:
+        out = f"{scope.cube.removesuffix('.zarr')}{cube}.zarr" if cube else scope.cube
+        return f"run `{command} {shlex.join(['--out', out, *options])}`"
+    if not options:
+        return "submit the study again"
+    key, value = options[0][2:].replace("-", "_"), [*options[1:], "True"][0]
+    keyword = f"overrides=[{value!r}]" if key == "set" else f"{key}={value}"
+    return f"submit the study with `{shlex.join(options)}` (in Python, `{keyword}`)"
+
+
+def _replay(scope: Scope, cell: int) -> str:
+    if scope.cube is None:
+        return ""
+    grid = scope.data.attrs.get("spec", {}).get("grid", {})
+    axes = [name for name, labels in grid.items() if isinstance(labels, list)]
+    labels = {name: x for name, x in (scope.fixed | _labels(scope, cell)).items() if name in axes}
+    command = shlex.join(["orchestrator", "replay", scope.cube, *assignments(labels)])
+    return f" To look into it, run `{command}`."
+
+
+def _labels(scope: Scope, cell: int) -> dict[str, Any]:
+    """With the axes that are tuned together named apart."""
+    marks, labels = scope.marks, {}
+    for dim, at in zip(marks.dims, np.unravel_index(cell, marks.shape), strict=True):
+        for name in marks[dim].attrs.get(AXES, [dim]):
+            labels[str(name)] = marks[name].values[[at]].tolist()[0]
+    return labels
+
+
+def _named(scope: Scope, cells: Any) -> str:
+    named = [caveats.describe(_labels(scope, cell)) for cell in cells[:NAMED_CELLS]]
+    more = cells.size - len(named)
+    return "; ".join(named + [f"and {more:,} more"] * (more > 0))
+
+
+def _place(scope: Scope, cell: int, at: Mapping[str, Any]) -> str:
+    labels = {} if cell == NONE else _labels(scope, cell)
+    free = {name: x for name, x in labels.items() if name not in (*at, scope.replicates)}
+    return f" at {caveats.describe(free)}" if free else ""
