@@ -138,8 +138,8 @@ def _robust(scope: Scope, entry: Claim, sample: Sample, point: int) -> str:
         key = entry.of_outputs[0]
         output = getattr(entry, key)
         return (
-            f"compare chances, with `{key}: {_term(output)} > {np.nanmedian(values):.2g}`, or typical "
-            f"values, with `{key}: log({output})`"
+            f"compare chances, with `{key}: {_term(output)} > {np.nanmedian(values):.2g}`, or "
+            f"typical values, with `{key}: log({output})`"
         )
     if isinstance(entry, Rate):
         law = f"{_term(entry.along)} ** {_term(entry.exponent)}"
