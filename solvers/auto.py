@@ -38,7 +38,7 @@ _MIN_SECONDS: dict[str, Callable[[int], float]] = {
     "mercer": lambda n: 2.5e-3,
     "fourier": lambda n: 5e-3,
     "nystrom": lambda n: 6e-3 + 5e-7 * n,
-    "blockwise": lambda n: 0.02 + 3e-10 * n * n,
+    "blockwise": lambda n: 0.02 + 1e-9 * n * n,
 }
 
 

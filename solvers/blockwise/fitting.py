@@ -33,7 +33,7 @@ def cost(problem: Problem) -> Cost:
     plan = Plan.of(problem.only(resolved))
     seconds = min(
         plan.setup_seconds(rank)
-        + plan.iterating(rank, problem.n * spectrum.remainder(rank) / rank)[0]
+        + plan.iterating(rank, spectrum.eigenvalue(rank), problem.n * spectrum.remainder(rank))[0]
         for rank in np.unique(np.minimum(spectrum.ranks(), plan.max_rank))
     )
     return Cost(seconds, needs(problem.sizes))
@@ -138,7 +138,7 @@ def _factor(plan: Plan, rows: Rows) -> tuple[LocalFactor | SpreadFactor, Route]:
         rank, before, left = factor.rank, left, cholesky.residual.sum()
         # The newest columns are about as large as the eigenvalues that remain.
         tail_eigenvalue = (before - left) / added
-        _, iterating, route = plan.iterating(rank, tail_eigenvalue)
+        _, iterating, route = plan.iterating(rank, tail_eigenvalue, left)
         # Single precision does for the later columns, once they are small beside nλ.
         small = max(tail_eigenvalue, left / 300) < _FLOAT32_BELOW * least
         if small and least < left and len(rows.X) > LARGE:

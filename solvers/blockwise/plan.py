@@ -16,6 +16,7 @@ from solvers.problem import Problem, Sizes
 
 LARGE = 8 * TILE  # rows, from which single precision is considered
 _MIN_RANK = 16
+_EXPONENTS = np.geomspace(0.05, 30, 24)
 _VECTORS = 16  # arrays of length n that one column of the iteration holds
 _PRECONDITIONER_SHARE, _ITERATION_SHARE = 0.65, 0.2  # of the memory that is spare, at most
 
@@ -73,12 +74,13 @@ class Plan:
         small = (8 if lams > FEW_SHIFTS else lams / 3) * rank
         return 0.02 + entries + FLOP * rank**2 * (2 * n + small)
 
-    def iterating(self, rank: float, tail: float, floor: float = 0.0) -> tuple[float, float, Route]:
+    def iterating(self, rank: float, tail: float, trace: float) -> tuple[float, float, Route]:
         """The nominal time to converge, the part of it that more rank would save, and the route.
 
-        `tail` and `floor` are the largest and least eigenvalues that the preconditioner misses.
+        `tail` and `trace` are the largest and the sum of the eigenvalues that the rank leaves out.
         """
         n, d, k, _ = self.problem.sizes
+        floor = _least_eigenvalue(n / rank, tail, trace / rank)
         root_condition = np.sqrt(1 + 3 * tail / (self.problem.shifts + floor) + 1e-12)
         gain = np.log1p(2 / (root_condition - 1))  # of each pass, by the usual bound
         each = np.minimum(2 + math.log(2 + 2 / self.problem.tol) / gain, MAX_PASSES)
@@ -92,6 +94,15 @@ class Plan:
 
         route = min(self.routes, key=seconds)
         return seconds(route), seconds(route) - seconds(route, 0), route
+
+
+def _least_eigenvalue(span: float, tail: float, integral: float) -> float:
+    """The end of the power law tail·u⁻ᵃ, for u from 1 to `span`, that has this integral.
+
+    In high dimension the law is nearly flat, and the iteration converges however small λ is.
+    """
+    integrals = tail * (span ** (1 - _EXPONENTS) - 1) / (1 - _EXPONENTS)
+    return float(tail * span ** -np.interp(-integral, -integrals, _EXPONENTS))
 
 
 def _float32_error(problem: Problem, single: Single | None) -> FloatArray:

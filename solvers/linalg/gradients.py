@@ -12,8 +12,7 @@ from solvers.arrays import FloatArray, Indices
 MAX_PASSES = 1000
 FLOAT32_LIMIT = 0.01  # the largest `float32_error` at which single precision is used
 _MAX_RESTARTS = 12
-_DEEPER = 0.1  # of the error that single precision is thought to leave, to which a run goes
-_MARGIN = 10  # on the drift of a run, where it is inferred from that of the last
+_MARGIN = 3  # on the drift of the second run, where it is inferred from that of the first
 
 
 @dataclass(frozen=True)
@@ -37,37 +36,36 @@ class System:
 
         The iteration's own residual drifts from the true one, and faster in float32. So a run ends
         by recomputing it in double precision, and the next starts from there. The drift is in
-        proportion to the run's step, so after a small enough step the last one's stands for it.
+        proportion to the run's step, so that of the second run can often be told from the first.
         """
         X, R, drift = np.zeros_like(B), B.copy(), np.zeros_like(B)
         sizes = np.linalg.norm(B, axis=0)
         live, errors = np.flatnonzero(sizes), np.ones(len(sizes))
-        measured = np.ones((3, len(sizes)))  # the last run's step, first error, and drift's error
+        drifted_in = np.ones((2, len(sizes)))  # the last run's step, and its first residual
         float32 = bool(self.float32_error[lams].max() < FLOAT32_LIMIT)
         for run in range(_MAX_RESTARTS):
             if not len(live):
                 break
-            own = lams[live]
-            reach = errors[live] * self.float32_error[own] if float32 else np.zeros(len(live))
-            goals = np.maximum(0.8 * self.tol, _DEEPER * reach)
-            x, r = self._iterate(X[:, live], R[:, live], own, sizes[live], goals, float32)
-            step = np.linalg.norm(x - X[:, live], axis=0)
+            own, size, first = lams[live], sizes[live], np.linalg.norm(R[:, live], axis=0)
+            floor = first * self.float32_error[own] / 2 if float32 else 0 * first
+            floor[floor < 0.3 * self.tol * size] = 0  # drift that is no obstacle
+            goal = (0.6 if run == 1 and float32 else 0.8) * self.tol
+            x, r = self._iterate(X[:, live], R[:, live], own, size, goal, floor, float32)
+            extent = np.array([np.linalg.norm(x - X[:, live], axis=0), first])
             X[:, live] = x
-            share = _MARGIN * np.maximum(step / measured[0, live], errors[live] / measured[1, live])
-            if run and float32 and np.all(share * measured[2, live] < 0.2 * self.tol):
-                R[:, live] = guess = r + share * drift[:, live]
-                if np.all(self._judged(x, guess, own, sizes[live]) <= self.tol):
+            if run == 1 and float32:
+                inferred = _MARGIN * (extent / drifted_in[:, live]).max(axis=0) * drift[:, live]
+                if np.all(self._judged(x, r + inferred, own, size) <= self.tol):
+                    R[:, live] = r + inferred
                     break
             R[:, live] = exact = B[:, live] - self._times(x, own, False, keep=not float32)
-            if float32:
-                drift[:, live] = exact - r
-                drifted = self._judged(x, drift[:, live], own, sizes[live])
-                measured[:, live] = step, errors[live], drifted
-            error = self._judged(x, exact, own, sizes[live])
-            gaining = error < errors[live] / 4
+            drift[:, live], drifted_in[:, live] = exact - r, extent
+            error = self._judged(x, exact, own, size)
+            fell = float32 & (np.linalg.norm(exact, axis=0) < first / 4) & (floor > 0)
+            gaining = (error < errors[live] / 4) | fell
             errors[live] = error
             live = live[(error > self.tol) & (gaining | float32)]
-            float32 = float32 and bool(gaining.all()) and run < _MAX_RESTARTS // 2
+            float32 &= bool(np.all(gaining | (error <= self.tol))) and run < _MAX_RESTARTS // 2
         return X, R
 
     def _iterate(
@@ -76,9 +74,11 @@ class System:
         r: FloatArray,
         lams: Indices,
         sizes: FloatArray,
-        goals: FloatArray,
+        goal: float,
+        floor: FloatArray,
         float32: bool,
     ) -> tuple[FloatArray, FloatArray]:
+        """Until the error is within `goal`, or the residual's norm is at its `floor`."""
         result, residual, live = np.empty_like(x), np.empty_like(r), np.arange(len(lams))
         p = self.preconditioner(r, lams)
         energy = _dots(r, p)
@@ -92,7 +92,8 @@ class System:
             previous, energy = energy, _dots(r, z)
             p *= energy / previous
             p += z
-            going = (self._error(x, r, z, sizes[live]) > goals[live]) & (step > 0) & (energy > 0)
+            going = (self._error(x, r, z, sizes[live]) > goal) & (step > 0) & (energy > 0)
+            going &= _dots(r, r) > floor[live] ** 2
             if not going.all():
                 result[:, live], residual[:, live] = x, r
                 x, r, p = x[:, going], r[:, going], p[:, going]

@@ -37,6 +37,12 @@ class Spectrum:
         decay = max(0.0, math.log2(self.remainders[last // 2] / self.remainders[last]))
         return float(self.remainders[last] * (last / rank) ** decay)
 
+    def eigenvalue(self, rank: float) -> float:
+        """About the largest that so many pivots leave: what one more takes from the trace."""
+        left = self.remainder(rank)
+        decay = math.log2(self.remainder(rank / 2) / left)
+        return left * max(1, min(1 + self.n / rank * decay, self.n / rank))
+
     def ranks(self) -> FloatArray:
         """The ranks worth costing."""
         return np.geomspace(min(16, self.n), self.n, 32)
