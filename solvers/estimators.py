@@ -9,33 +9,66 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import KFold, LeaveOneOut, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from solvers.arrays import FloatArray, RealArray, floats, real_array
-from solvers.fit import AccuracyWarning, Fit
-from solvers.kernels.base import KernelLike
+from solvers.arrays import FloatArray, Indices, Mask, RealArray, floats, real_array
+from solvers.fit import AccuracyWarning, Fit, Part
+from solvers.kernels.base import Kernel, KernelLike, as_kernel
 from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.vetting import vetted
 from solvers.method import Predictor
+from solvers.posterior import posterior_std
 from solvers.problem import MEMORY
 from solvers.solving import checked_weights, solve
 from solvers.spectral.bases import KernelBasis, decomposition_bytes
-from solvers.spectral.left_out import closed_form_errors
+from solvers.spectral.filters import RIDGE
+from solvers.spectral.interpolation import ridge_on
+from solvers.spectral.left_out import closed_form_errors, fold_errors
+from solvers.spectral.monomials import monomial_count
 from solvers.validation import Selection, held_out_loss
 
 _LAMS = np.logspace(-8, 1, 28)
+_STD_TOL = 1e-3  # a subtraction loses digits, and a standard deviation needs few
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     # For subclasses without these, and for models that were pickled without them.
     fit_intercept = False
+    lam_per_target = False
     intercept_: Any = 0.0
+    _rows: tuple[Kernel, FloatArray, FloatArray, bool] | None = None  # for `return_std`
 
-    def predict(self, X: ArrayLike) -> FloatArray:
-        """The fitted function at X, of shape (len(X),) or (len(X), k)."""
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """The fitted function at X, of shape (len(X),) or (len(X), k).
+
+        With `return_std`, also the standard deviation of f(X), in the same shape, under the
+        posterior of a Gaussian process with this kernel and noise of variance nλ/wᵢ.
+        """
         check_is_fitted(self)
         rows = _dense(validate_data(self, X, reset=False, accept_sparse="csr"))
-        return np.asarray(self.fit_.predict(rows) + self.intercept_)
+        values = np.asarray(self.fit_.predict(rows) + self.intercept_)
+        return (values, self._std(floats(rows)).reshape(values.shape)) if return_std else values
+
+    def _std(self, T: FloatArray) -> FloatArray:
+        if self._rows is None:
+            raise ValueError(
+                "return_std needs the training rows, which this model did not keep. "
+                "Fit it again, with `memory` at least 16 times their size."
+            )
+        kernel, X, weights, intercept = self._rows
+        groups = self.fit_.groups if isinstance(self.fit_, FitsByTarget) else [(..., self.fit_)]
+        std, fixed = np.empty((len(T), *(self.fit_._y_shape or (1,)))), self.rank is not None
+        for columns, fit in groups:
+            options = {name: getattr(self, name) for name in ("method", "tol", "seed", "memory")}
+            options["centers"] = fit.centers if fixed or self.centers is not None else None
+            lam = float(np.exp(fit.log_lam))
+            found, error = posterior_std(kernel, X, weights, lam, T, intercept, **options)
+            std[:, columns] = found[:, None]
+            if error > max(self.tol, _STD_TOL):
+                message = f"The standard deviation may be off by {error:.1e} of itself. Raise λ."
+                warnings.warn(message, AccuracyWarning, stacklevel=3)
+        return std
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -75,17 +108,34 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
         weights = np.full(n, weights) if isinstance(weights, Real) else weights
         return _dense(X), _dense(y), checked_weights(weights, n)
 
-    def _solve(self, X: RealArray, y: RealArray, weights: RealArray | None, lam: ArrayLike) -> Fit:
-        if weights is not None and weights.any():  # so that an integer weight equals repeated rows
-            weights = weights / weights.mean(dtype=float)
-        names = ("method", "tol", "seed", "rank", "centers", "memory")
-        options = {name: getattr(self, name) for name in names}
+    def _solve(
+        self,
+        X: RealArray,
+        y: RealArray,
+        weights: RealArray | None,
+        lam: ArrayLike,
+        basis: KernelBasis | None = None,
+    ) -> Fit:
+        """`basis` is a decomposition on these rows, if one is at hand."""
         with np.errstate(divide="ignore"):
             log_lam = np.log(lam)
+        if basis is not None and basis.error(RIDGE, lams := np.ravel(lam)).max() <= self.tol:
+            solution = ridge_on(basis, floats(y).reshape(len(y), -1), lams)
+            part = Part.of("direct", solution, np.arange(len(lams)), self.tol)
+            error = solution.error.reshape(np.shape(lam))[()]
+            return Fit(log_lam, error, [part], X.shape[1], y.shape[1:], None)
+        weights = None if weights is None else _rescaled(weights, len(X))
+        names = ("method", "tol", "seed", "rank", "centers", "memory")
+        options = {name: getattr(self, name) for name in names}
         return solve(self._kernel(), X, y, log_lam, weights=weights, **options)
 
     def _with_intercept(
-        self, X: RealArray, y: RealArray, weights: RealArray | None, lams: FloatArray
+        self,
+        X: RealArray,
+        y: RealArray,
+        weights: RealArray | None,
+        lams: FloatArray,
+        basis: KernelBasis | None = None,
     ) -> tuple[Predictor, FloatArray]:
         """The fits at each λ with a constant that is not penalised, and those constants, (k, λ).
 
@@ -95,7 +145,7 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
             raise ValueError("At λ = 0 the intercept is not determined. Give a small positive λ.")
         level = np.average(y, axis=0, weights=weights)
         Y = np.column_stack([y - level, np.ones(len(y))])
-        fit = self._solve(X, Y, weights, lams)
+        fit = self._solve(X, Y, weights, lams, basis)
         residuals = Y[:, :, None] - fit.predict(X)
         means = np.average(residuals, axis=0, weights=weights)
         spread = np.sqrt(np.average(residuals[:, -1] ** 2, axis=0, weights=weights))
@@ -110,16 +160,59 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
 
         return predict, constants + level[..., None]
 
-    def _fit_at(self, X: RealArray, y: RealArray, weights: RealArray | None, lam: float) -> Self:
-        self.intercept_ = 0.0
-        if self.fit_intercept:
-            constants = self._with_intercept(X, y, weights, np.array([lam], dtype=float))[1]
-            self.intercept_ = constants.reshape(y.shape[1:])[()]
-        fit = self._solve(X, y - self.intercept_ if self.fit_intercept else y, weights, lam)
-        if np.isnan(fit.predict(X[:1])).any():
-            raise ValueError(f"lam={lam:g} is too small to solve for these data. Raise it.")
-        self.fit_: Fit = fit
+    def _fit_at(
+        self,
+        X: RealArray,
+        y: RealArray,
+        weights: RealArray | None,
+        lam: Any,
+        basis: KernelBasis | None = None,
+    ) -> Self:
+        """`lam` is a number, or has one for each column of y."""
+        groups, constants = [], np.zeros(y.shape[1:])
+        for one in np.unique(lam).astype(float):
+            columns: Any = np.flatnonzero(lam == one) if np.ndim(lam) else ...
+            own = y[:, columns]
+            if self.fit_intercept:
+                found = self._with_intercept(X, own, weights, np.array([one]), basis)[1]
+                constants[columns] = found.reshape(own.shape[1:])
+                own = own - constants[columns]
+            groups.append((columns, fit := self._solve(X, own, weights, one, basis)))
+            if np.isnan(fit.predict(X[:1])).any():
+                raise ValueError(f"lam={one:g} is too small to solve for these data. Raise it.")
+        self.fit_: Fit | FitsByTarget = FitsByTarget(groups, y.shape[1:]) if np.ndim(lam) else fit
+        self.intercept_, self._rows = constants[()] if self.fit_intercept else 0.0, None
+        if 16 * 8 * X.size <= self.memory:
+            rows = np.array(X, float), _rescaled(weights, len(X))
+            self._rows = as_kernel(self._kernel()), *rows, bool(self.fit_intercept)
         return self
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class FitsByTarget:
+    """For each λ that was chosen, the columns of y that chose it, and their `Fit`."""
+
+    groups: list[tuple[Indices, Fit]]
+    _y_shape: tuple[int, ...]
+
+    @property
+    def error(self) -> float:
+        return float(max(fit.error for _, fit in self.groups))
+
+    @property
+    def method(self) -> str:
+        return "+".join(dict.fromkeys(fit.method for _, fit in self.groups))
+
+    def predict(self, T: RealArray) -> FloatArray:
+        values = np.empty((len(T), *self._y_shape))
+        for columns, fit in self.groups:
+            values[:, columns] = fit.predict(T)
+        return values
+
+
+def _rescaled(weights: RealArray | None, n: int) -> FloatArray:
+    """To mean 1, so that an integer weight equals repeated rows."""
+    return np.ones(n) if weights is None else floats(weights / weights.mean(dtype=float))
 
 
 def _dense(array: Any) -> RealArray:
@@ -198,17 +291,21 @@ class KernelRidgeCV(_Regressor):
         generalised cross-validation. The last two, and `LeaveOneOut()`, are in closed form.
     fit_intercept : bool
         As in `KernelRidge`.
+    lam_per_target : bool
+        Whether each column of y chooses its own λ.
     method, tol, seed, rank, centers, memory
         As in `solve`.
 
     Attributes
     ----------
-    lam_ : float
+    lam_ : float, or array of shape (k,) with `lam_per_target`
         The λ that was chosen.
     lams_, cv_errors_ : array of shape (lams,)
-        Each λ, and its weighted mean squared error on the held-out rows.
+        Each λ, and its weighted mean squared error on the held-out rows. With `lam_per_target`,
+        the errors have shape (k, lams).
     fit_ : Fit
-        The solution on all the rows.
+        The solution on all the rows. With `lam_per_target`, it has the `method` and the worst
+        `error` of the fits in its `groups`.
 
     Examples
     --------
@@ -230,9 +327,11 @@ class KernelRidgeCV(_Regressor):
         centers: ArrayLike | None = None,
         memory: float = MEMORY,
         fit_intercept: bool = False,
+        lam_per_target: bool = False,
     ) -> None:
         self.kernel = kernel
         self.fit_intercept = fit_intercept
+        self.lam_per_target = lam_per_target
         self.lams = lams
         self.cv = cv
         self.method = method
@@ -254,11 +353,22 @@ class KernelRidgeCV(_Regressor):
         if lams.ndim != 1 or not lams.size or lams.min() < 0:
             raise ValueError(f"lams must be a list of numbers, at least 0, not {self.lams!r}.")
         X, y, weights = self._checked(X, y, sample_weight)
-        errors = self._cross_validated(X, y, weights, groups, lams)
-        if np.isnan(errors).all():
+        by_target, basis = self._cross_validated(X, y, weights, groups, lams)
+        own = self.lam_per_target and y.ndim == 2
+        errors = by_target if own else by_target.mean(axis=0)
+        if np.isnan(errors).all(axis=-1).any():
             raise ValueError("No λ in lams could be solved and scored. Give larger ones.")
-        self.lams_, self.cv_errors_, self.lam_ = lams, errors, float(lams[np.nanargmin(errors)])
-        return self._fit_at(X, y, weights, self.lam_)
+        best = lams[np.nanargmin(errors, axis=-1)]
+        self.lams_, self.cv_errors_, self.lam_ = lams, errors, best if own else float(best)
+        return self._fit_at(X, y, weights, self.lam_, basis)
+
+    def get_metadata_routing(self) -> Any:
+        """As in scikit-learn. `groups` is requested if the splitter requests it."""
+        request = super().get_metadata_routing()
+        if request.fit.requests["groups"] is None:
+            wanted = get_routing_for_object(self.cv).split.requests.get("groups")
+            request.fit.add_request(param="groups", alias=wanted or False)
+        return request
 
     def _cross_validated(
         self,
@@ -267,22 +377,35 @@ class KernelRidgeCV(_Regressor):
         weights: RealArray | None,
         groups: ArrayLike | None,
         lams: FloatArray,
-    ) -> FloatArray:
+    ) -> tuple[FloatArray, KernelBasis | None]:
+        """The errors, (k, λ), and the decomposition that gave them, if one did."""
         name = self.cv if isinstance(self.cv, str) else None
         if name not in (None, "loo", "gcv"):
             raise ValueError(f'cv must be a number, a splitter, "loo" or "gcv", not {name!r}.')
         cv = LeaveOneOut() if name else self.cv
         cv = KFold(cv, shuffle=True, random_state=self.seed) if isinstance(cv, Integral) else cv
-        errors, left = np.full(len(lams), np.nan), np.ones(len(lams), dtype=bool)
+        Y, scaled = y.reshape(len(X), -1), _rescaled(weights, len(X))
+        errors, basis = np.full((Y.shape[1], len(lams)), np.nan), None
+        splits = check_cv(cv).split(X, y, groups)
+        needed = 2 * decomposition_bytes(len(X)) + 48 * Y.size
         exact = self.method in ("auto", "direct") and self.rank is None and self.centers is None
-        if type(cv) is LeaveOneOut and exact and 2 * decomposition_bytes(len(X)) <= self.memory:
-            errors = self._in_closed_form(X, y, weights, lams, name == "gcv")
-            left = np.isnan(errors) & (name != "gcv")
+        decomposes = exact and needed <= self.memory
+        options = floats(Y), lams, self.tol, self.fit_intercept
+        if type(cv) is LeaveOneOut and decomposes:
+            if np.count_nonzero(scaled) < 2:
+                raise ValueError("Leaving a row out needs two of positive weight, not 1 sample.")
+            basis = KernelBasis(vetted(self._kernel(), X), floats(X), scaled)
+            errors = closed_form_errors(basis, *options, gcv=name == "gcv")
         elif name == "gcv":
             raise ValueError(
                 'cv="gcv" needs method="direct" or "auto", no rank= or centers=, and '
-                f"memory={2 * decomposition_bytes(len(X)):.2e}."
+                f"memory={1.01 * needed:.2e}."
             )
+        elif decomposes and self._has_many_targets(X, errors.shape):
+            folds = _folds(splits := list(splits), scaled > 0)
+            if folds:
+                basis = KernelBasis(vetted(self._kernel(), X), floats(X), scaled)
+                errors = fold_errors(basis, *options, folds)
 
         def fit(train: Selection) -> Predictor:
             rows = X[train], y[train], None if weights is None else weights[train], lams[left]
@@ -290,20 +413,27 @@ class KernelRidgeCV(_Regressor):
                 self._with_intercept(*rows)[0] if self.fit_intercept else self._solve(*rows).predict
             )
 
-        if left.any():
-            errors[left] = held_out_loss(fit, X, y, check_cv(cv).split(X, y, groups), weights)
-        return errors
+        if (left := np.isnan(errors).any(axis=0)).any() and name == "gcv":
+            message = f"GCV is lost to rounding at λ ≤ {lams[left].max():g}, which are left out."
+            warnings.warn(message, AccuracyWarning, stacklevel=3)
+        elif left.any():
+            errors[:, left] = held_out_loss(fit, X, y, splits, weights, by_column=True)
+        return errors, basis
 
-    def _in_closed_form(
-        self, X: RealArray, y: RealArray, weights: RealArray | None, lams: FloatArray, gcv: bool
-    ) -> FloatArray:
-        scaled = np.ones(len(X)) if weights is None else weights / weights.mean(dtype=float)
-        if np.count_nonzero(scaled) < 2:
-            raise ValueError("Leaving a row out needs two of positive weight, not 1 sample.")
-        basis = KernelBasis(vetted(self._kernel(), X), floats(X), floats(scaled))
-        Y = floats(y).reshape(len(X), -1)
-        errors = closed_form_errors(basis, Y, lams, self.tol, self.fit_intercept, gcv)
-        if gcv and (lost := lams[np.isnan(errors)]).size:
-            message = f"GCV is lost to rounding at λ ≤ {lost.max():g}, which are left out."
-            warnings.warn(message, AccuracyWarning, stacklevel=4)
-        return errors
+    def _has_many_targets(self, X: RealArray, shape: tuple[int, ...]) -> bool:
+        """Whether one decomposition is quicker than a path for each fold."""
+        (n, d), (k, lams) = X.shape, shape
+        monomials = monomial_count(as_kernel(self._kernel()), d) or n
+        return k > 1 and 4 * k * lams > n and 2 * monomials > n
+
+
+def _folds(splits: list[tuple[Selection, Selection]], live: Mask) -> list[Indices]:
+    """The held-out rows among the live ones, if each split trains on all the others; or none."""
+    folds = []
+    for train, held in splits:
+        counts = np.bincount(np.arange(len(live))[train], minlength=len(live))
+        inside = np.bincount(np.arange(len(live))[held], minlength=len(live))
+        if np.any(counts + inside != 1) or np.ptp(inside[live]) != 1:
+            return []
+        folds.append(np.flatnonzero(inside[live]))
+    return folds if sum(map(len, folds)) <= len(live) else []

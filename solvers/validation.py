@@ -31,6 +31,7 @@ def held_out_loss(
     weights: RealArray | None = None,
     *,
     enough: float = math.inf,
+    by_column: bool = False,
 ) -> FloatArray:
     """Σ wᵢ (f₋ᵢ(xᵢ) − yᵢ)² / Σ wᵢ over the held-out rows, where f₋ᵢ was fitted without row i.
 
@@ -47,6 +48,8 @@ def held_out_loss(
         They weight the loss. It is for `fit` to weight the training rows.
     enough : float
         No more splits are used once the held-out rows' effective size (Σw)²/Σw² reaches this.
+    by_column : bool
+        Whether to give each column of y its own errors, in an array of shape (k, settings).
 
     Returns
     -------
@@ -71,7 +74,7 @@ def held_out_loss(
         predict = fit(train)
         for rows in (scored[some] for some in spans(len(scored), _ROWS_AT_ONCE)):
             residuals = predict(X[rows]).reshape(len(rows), Y.shape[1], -1) - Y[rows]
-            sums.append(w[rows] @ np.square(residuals).mean(axis=1))
+            sums.append(np.tensordot(w[rows], np.square(residuals), 1))
         scored_weight += w[scored].sum()
         seen[scored] = True
         if enough < math.inf and w[seen].sum() ** 2 >= enough * (w[seen] @ w[seen]):
@@ -82,4 +85,4 @@ def held_out_loss(
             "Give more such rows, or other splits."
         )
     loss: FloatArray = np.sum(sums, axis=0) / scored_weight
-    return loss
+    return loss if by_column else loss.mean(axis=0)

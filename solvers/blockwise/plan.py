@@ -80,7 +80,7 @@ class Plan:
         `tail` and `trace` are the largest and the sum of the eigenvalues that the rank leaves out.
         """
         n, d, k, _ = self.problem.sizes
-        floor = _least_eigenvalue(n / rank, tail, trace / rank)
+        floor = _least_eigenvalue(n / rank, tail, trace / rank) / 4  # the law steepens at its end
         root_condition = np.sqrt(1 + 3 * tail / (self.problem.shifts + floor) + 1e-12)
         gain = np.log1p(2 / (root_condition - 1))  # of each pass, by the usual bound
         each = np.minimum(2 + math.log(2 + 2 / self.problem.tol) / gain, MAX_PASSES)

@@ -36,10 +36,10 @@ class Basis(NamedTuple):
 def requested(problem: Problem, rng: np.random.Generator) -> Basis:
     """The basis that `rank=` or `centers=` asks for."""
     if isinstance(problem.centers, np.ndarray):
-        return _from_centers(problem.kernel, problem.centers)
+        return from_centers(problem.kernel, problem.centers)
     assert problem.rank is not None
     if problem.centers == "uniform":
-        return _from_centers(problem.kernel, problem.rows(problem.sample(problem.rank, rng)).X)
+        return from_centers(problem.kernel, problem.rows(problem.sample(problem.rank, rng)).X)
     return pivoted(problem, problem.rank, rng)
 
 
@@ -70,7 +70,7 @@ def pivoted(
     return _basis(pool[pivots], cholesky.L, len(pivots) == rank)
 
 
-def _from_centers(kernel: Kernel, centers: FloatArray) -> Basis:
+def from_centers(kernel: Kernel, centers: FloatArray) -> Basis:
     centers = np.unique(centers, axis=0)
     K = kernel.matrix(centers, centers)
     scale = np.sqrt(np.maximum(K.diagonal(), 1e-300))

@@ -42,17 +42,18 @@ def run_with_interpolation(
     problem = problem.gathered()
     weights = None if problem.weights is None else floats(problem.weights)
     basis = KernelBasis(problem.kernel, floats(problem.X), weights)
-    solution = _interpolant(basis, floats(problem.y), np.zeros(zero.sum()))
+    solution = ridge_on(basis, floats(problem.y), np.zeros(zero.sum()))
     part = Part.of("direct", solution, np.flatnonzero(zero), problem.tol)
     error[zero] = np.maximum(solution.error, part.misses(problem.at))
     return [*parts, part], error
 
 
-def _interpolant(basis: KernelBasis, Y: FloatArray, zeros: FloatArray) -> Solution:
-    gains, error = basis.gains(RIDGE, zeros), basis.error(RIDGE, zeros)
+def ridge_on(basis: KernelBasis, Y: FloatArray, lam: FloatArray) -> Solution:
+    """The fits at each λ, from a decomposition."""
+    gains, error = basis.gains(RIDGE, lam), basis.error(RIDGE, lam)
     scales = probes.column_scales(np.square(Y).mean(axis=0))
     # Rounding acts like noise in y, which an interpolant passes on at its own size.
     noise = probes.random_columns(basis.n) / math.sqrt(probes.DRAWS)
     draws = basis.predictor(noise, gains * np.where(error < np.inf, error, 0))
-    witness = Witness(draws, scales, np.full(len(zeros), math.sqrt(len(scales))))
+    witness = Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
     return Solution(basis.predictor(Y, gains), error, witness)

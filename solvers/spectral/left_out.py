@@ -1,8 +1,13 @@
-"""Ridge's leave-one-out and generalised cross-validation errors, for the estimators."""
+"""Ridge's cross-validation errors from one decomposition, for the estimators."""
+
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import get_lapack_funcs
 
-from solvers.arrays import FloatArray
+import solvers.linalg.probes as probes
+from solvers.arrays import FloatArray, Indices, RealArray, column_sizes
+from solvers.parallel.threads import each
 from solvers.spectral.bases import KernelBasis
 from solvers.spectral.filters import RIDGE
 
@@ -12,15 +17,74 @@ _RANKING_TOL = 1e-5  # enough to tell one λ's error from the next
 def closed_form_errors(
     basis: KernelBasis, Y: FloatArray, lams: FloatArray, tol: float, intercept: bool, gcv: bool
 ) -> FloatArray:
-    """The weighted mean squared error at each λ; NaN where rounding would spoil it."""
-    errors = np.full(len(lams), np.nan)
+    """The weighted mean squared error of each column, (k, λ); NaN where rounding would spoil it."""
+    errors = np.full((Y.shape[1], len(lams)), np.nan)
+    for index in _unspoilt(basis, lams, tol, intercept):
+        residuals, complements = _residuals(basis, Y, lams[index], intercept, one_penalty=gcv)
+        squares = np.square(residuals / (complements.mean() if gcv else complements))
+        errors[:, index] = np.average(squares, axis=0, weights=basis.weights)
+    return errors
+
+
+def fold_errors(
+    basis: KernelBasis,
+    Y: FloatArray,
+    lams: FloatArray,
+    tol: float,
+    intercept: bool,
+    folds: Sequence[Indices],
+) -> FloatArray:
+    """The same, with each fold of the basis's rows predicted from all its other rows.
+
+    For B = (W^½KW^½ + penalty)⁻¹, a fold's weighted residuals are its block of B, inverted, times
+    its part of BW^½Y. That block is often so well conditioned that single precision does.
+    """
+    U, weights, s = basis.vectors, basis.weights, basis.eigenvalues
+    loads, ones = basis.project(Y) * basis.n, (U.T @ basis.roots)[:, 0]
+    sizes, squares = column_sizes(loads), np.full((Y.shape[1], len(lams)), np.nan)
+    loads /= sizes
+    by_precision = [
+        (loads.astype(real, copy=False), [U[fold].astype(real, copy=False) for fold in folds])
+        for real in (np.float32, np.float64)
+    ]
+
+    def score(index: int) -> None:
+        total, first = np.zeros(Y.shape[1]), 0
+        for f, fold in enumerate(folds):
+            penalty = lams[index] * (weights.sum() - weights[fold].sum()) / basis.n
+            root = np.sqrt((s[-1] + penalty) / (s + penalty))
+            for precision, (V, rows) in list(enumerate(by_precision))[first:]:
+                side, scaled = rows[f] * root.astype(V.dtype), V * root.astype(V.dtype)[:, None]
+                if intercept:
+                    unit = (root * ones / np.linalg.norm(root * ones)).astype(V.dtype)
+                    side -= np.outer(side @ unit, unit)
+                    scaled -= np.outer(unit, unit @ scaled)
+                found, first = _solved_squares(side @ side.T, side @ scaled, tol), precision
+                if not np.isnan(found[0]):
+                    break
+            total += found
+        squares[:, index] = total
+
+    each(score, _unspoilt(basis, lams, tol, intercept).tolist())
+    return np.asarray(squares * sizes[:, None] ** 2 / sum(weights[fold].sum() for fold in folds))
+
+
+def _solved_squares(A: RealArray, B: RealArray, tol: float) -> FloatArray:
+    """The sum of squares of each column of A⁻¹B; NaN if rounding in their precision spoils it."""
+    factor, solve = get_lapack_funcs(("potrf", "potrs"), (A,))
+    L, failed = factor(A)
+    noise = probes.random_columns(len(A)).astype(A.dtype)
+    solved = np.asarray(solve(L, np.hstack([noise, B]))[0], float)
+    # Rounding of this size in each entry moves a residual by about so much of itself.
+    error = np.finfo(A.dtype).eps * A.diagonal().max() * np.linalg.norm(solved[:, 0])
+    sound = not failed and error <= max(tol, _RANKING_TOL)
+    return np.asarray(np.square(solved[:, probes.DRAWS :]).sum(axis=0) * (1 if sound else np.nan))
+
+
+def _unspoilt(basis: KernelBasis, lams: FloatArray, tol: float, intercept: bool) -> Indices:
     spoilt = ~(basis.error(RIDGE, lams) <= max(tol, _RANKING_TOL))
     spoilt |= (lams == 0) & (intercept or basis.rank < len(basis.live))
-    for index in np.flatnonzero(~spoilt):
-        residuals, complements = _residuals(basis, Y, lams[index], intercept, one_penalty=gcv)
-        squares = np.square(residuals / (complements.mean() if gcv else complements)).mean(axis=1)
-        errors[index] = np.average(squares, weights=basis.weights)
-    return errors
+    return np.flatnonzero(~spoilt)
 
 
 def _residuals(
