@@ -122,6 +122,12 @@ class Store:
                     self._held[name] += int(np.count_nonzero(values == values)) if inner else 0
                 if term is not None:
                     sums[region] += term.astype(np.uint32).reshape(sums[region].shape)
+        for index in array.indices() if WARNING in self.arrays else ():
+            try:
+                if (content := self.storage.get(self.arrays[WARNING].key(index))) is not None:
+                    self.arrays[WARNING].decode(content)
+            except Unreadable:
+                self._damaged[self.arrays[WARNING].key(index)] = None
         if self.version == 1:
             self._find_lost_outputs(has_result(status), lost)
         torn &= ~lost

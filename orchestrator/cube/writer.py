@@ -259,7 +259,7 @@ class Writer:
     def _mend(self, stored: Store) -> None:
         """Blank the damaged chunks, for plain xarray to read, and complete an earlier format."""
         damaged = set(stored.health.files)
-        for name in [*self._cell_values, "cell_error", CHECKS]:
+        for name in [*self._cell_values, "cell_error", CHECKS, *{WARNING} & self.arrays.keys()]:
             array = self.arrays[name]
             if any(key.startswith(f"{name}/") for key in damaged):
                 self._put_blanks(array, (i for i in array.indices() if array.key(i) in damaged))

@@ -16,6 +16,7 @@ import pickletools
 import re
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import Enum, EnumType
 from importlib.machinery import PathFinder
 from pkgutil import resolve_name
@@ -24,6 +25,7 @@ from typing import Any, TypeGuard
 
 from orchestrator.errors import InputError
 from orchestrator.programs.credentials import NAME, SHORTEST
+from orchestrator.programs.environment import credentials, is_tracked
 from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, Source
 from orchestrator.programs.live_state import Comparison, is_stale
 from orchestrator.programs.notebook_source import (
@@ -75,7 +77,9 @@ def notebook_module(name: str, build: Callable[[Source], FrozenFunction]) -> Fro
             writer.variable(wanted)
         frozen = build(Source(NOTEBOOK, "\n".join(writer.lines) + "\n", False, dict(writer.values)))
         if not writer.amend(frozen, amended):
-            return frozen
+            text = frozen.sources[frozen.module].text
+            held = {k: v for k, v in credentials().items() if f"_environ_[{k!r}]" in text}
+            return replace(frozen, environment={**frozen.environment, **held})
 
 
 def notebook_files(source: Source, name: str, environment: set[str]) -> dict[str, bytes | None]:
@@ -108,6 +112,11 @@ class _Writer:
         self._written: set[str] = set()
         self._names: dict[int, tuple[str, Any]] = {}  # with the object, to keep its id taken
         self._unfinished: set[str] = set()
+        # A shorter value is likely to be a coincidence.
+        self._credentials = {v: k for k, v in sorted(credentials().items()) if len(v) > 4}
+        self._variables = {
+            v: k for k, v in sorted(os.environ.items()) if len(v) >= SHORTEST and is_tracked(k)
+        }
 
     def variable(self, name: str) -> None:
         if name in self.variables and name not in self._written and not name.startswith("__"):
@@ -155,6 +164,12 @@ class _Writer:
 
     def expression(self, value: Any, hint: str) -> str:
         """Text for a value, once the lines that it needs are written. `hint` is for errors."""
+        if type(value) is str and (text := self._from_environment(value)):
+            self.lines += [
+                "from os import environ as _environ_",
+                f"{(name := f'_{len(self.lines)}_text_')} = {text}",
+            ]
+            return name
         if value is None or type(value) in (bool, int, str):
             return repr(value)
         if id(value) in self._names:
@@ -182,6 +197,16 @@ class _Writer:
             self.lines.append(f"{name} = {STORED_VALUE}({self._store(value, hint)!r})")
         self._unfinished.discard(name)
         return name
+
+    def _from_environment(self, text: str) -> str | None:
+        """Text that holds a variable's value is written with its name, since source is stored."""
+        if name := self._variables.get(text):
+            return f"_environ_[{name!r}]"
+        for value, name in self._credentials.items():
+            if value in text:
+                pieces = (self._from_environment(each) or repr(each) for each in text.split(value))
+                return f" + _environ_[{name!r}] + ".join(pieces)
+        return None
 
     def _function(self, function: FunctionType, name: str) -> None:
         code = function.__code__
@@ -272,6 +297,8 @@ class _Writer:
 
     def _store(self, value: Any, hint: str) -> str:
         def name_of(item: Any) -> str | None:
+            if type(item) is str:
+                return self.expression(item, hint) if self._from_environment(item) else None
             named = isinstance(item, ModuleType | type | FunctionType)
             from_here = callable(item) and getattr(item, "__module__", None) == "__main__"
             if item is value or not (named or (from_here and hasattr(item, "__wrapped__"))):

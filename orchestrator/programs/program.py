@@ -9,7 +9,7 @@ from typing import Any
 
 from orchestrator.programs.importing import FrozenFunction
 from orchestrator.programs.interface import Traits
-from orchestrator.programs.own_edits import own_edits
+from orchestrator.programs.own_edits import NUMERICAL, own_edits, own_source
 from orchestrator.programs.part_registry import Bound, Registry
 from orchestrator.programs.registry import built_in
 from orchestrator.programs.scratch import scratch
@@ -89,6 +89,11 @@ class Program:
     def environment(self) -> dict[str, str]:
         """The driver's values of the environment variables that the code reads."""
         return {k: v for each in self.frozen.values() for k, v in each.environment.items()}
+
+    @cached_property
+    def own_source(self) -> dict[str, int]:
+        """This package's numerical code as the driver first found it."""
+        return own_source(NUMERICAL)
 
     @property
     def source_paths(self) -> set[str]:

@@ -210,3 +210,30 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(lab):
     lab.write("results", "a file where the folder should be")
     with pytest.raises(RunError, match=r"Cannot write to .*results"):
         lab.submit({"n": [1], "seed": 0})
+
+
+def test_a_killed_drivers_cells_give_up_their_threads(lab, shared_client):
+    code = "open(f'{folder}/{os.getpid()}.pid', 'w').close(); time.sleep(3600)"
+    lab.write("mine.py", f"import os, time\ndef run(i, folder): {code}")
+    lab.study({"i": [0, 1, 2], "folder": str(Path.cwd())})
+    driver = lab.start("submit", "study.yaml", "--cluster", shared_client.scheduler.address)
+    lab.wait_for(lambda: len([*Path().glob("*.pid")]) == 2)
+    driver.kill()
+    lab.wait_for(lambda: not any(psutil.pid_exists(int(f.stem)) for f in Path().glob("*.pid")))
+    lab.edit("mine.py", code, "return {'y': i}")
+    assert lab.submit()["y"].values.tolist() == [0, 1, 2]
+
+
+def test_a_suspension_does_not_count_against_the_time_limit(lab):
+    code = "open('began', 'w').close(); [time.sleep(0.1) for _ in range(10)]"
+    lab.write("mine.py", f"import time\ndef run(i): {code}; return {{'y': i}}")
+    lab.study({"i": [1]}, time_limit=4)
+    driver = lab.start("submit", "study.yaml", "--workers", 1, "--no-report")
+    lab.wait_for(Path("began").exists)
+    ours = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+    for process in ours:
+        process.suspend()
+    time.sleep(5)
+    for process in ours:
+        process.resume()
+    assert driver.wait(120) == 0

@@ -208,3 +208,25 @@ def test_provenance_is_stored(lab):
     assert run["versions"]["numpy"] == np.__version__
     assert run["cluster"].startswith("tcp://127.0.0.1")
     assert orchestrator.open_cube(lab.cube).attrs["spec"]["grid"]["noise"] == 0.5
+
+
+@pytest.mark.slow
+def test_a_redo_with_a_precision_computes_each_cell_once(lab):
+    lab.write(
+        "mine.py",
+        """
+        import orchestrator
+        def run(n: int, seed: int, log: str):
+            with open(log, "a") as file: print(n, seed, file=file)
+            return {"risk": 1 * (1 + orchestrator.stream(seed, n).random()) / n}
+        """,
+    )
+    claim = {"rate": "risk", "along": "n", "exponent": -1, "precision": 1e-3, "max_replicates": 10}
+    grid = {"n": [10, 20, 40], "seed": {"count": 5}, "log": str(Path("calls").resolve())}
+    lab.study(grid, expect=[claim])
+    lab.submit()
+    lab.edit("mine.py", "1 *", "2 *")
+    Path("calls").unlink()
+    assert (lab.submit(redo="true")["status"] == 1).all()
+    calls = Path("calls").read_text().splitlines()
+    assert len(calls) == len(set(calls)) == 30

@@ -6,12 +6,17 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import orchestrator
 from orchestrator import InputError, RunError
 from orchestrator.cube.exporting import export
+from orchestrator.engine.planning.calls import job_for
+from orchestrator.engine.worker.messages import Batch
+from orchestrator.engine.worker.sandbox import Sandbox
 from orchestrator.programs.environment import digest_of
+from orchestrator.spec.reading import read_study
 from tests.cube.serial import submit_serially
 
 READERS = """
@@ -213,3 +218,25 @@ def test_a_spread_cells_tasks_get_its_code_and_environment(lab, monkeypatch, sha
         assert ds["y"].item() == 6 * scale + 4000
     assert "the file more.txt" in ds.attrs["runs"][-1]["seen"]["experiment"]
     assert not any(shared_client.run(lambda: __import__("os").getenv("MY_SCALE")).values())
+
+
+@pytest.mark.slow
+def test_an_edit_after_the_cells_have_read_a_file_waits_for_the_next_submit(lab):
+    lab.write("k.txt", "1")
+    edit = "subprocess.run('echo 2 > k.$(echo txt)', shell=True, cwd=HERE)"
+    top = (
+        "import os, subprocess\nHERE = os.path.dirname(__file__)\nK = open(HERE + '/k.txt').read()"
+    )
+    lab.write("mine.py", f"{top}\ndef run(i): {edit}; return {{'y': int(K)}}")
+    assert lab.submit({"i": [0]})["y"].item() == 1
+    with pytest.raises(InputError, match=r"the file k\.txt"):
+        lab.submit()
+
+
+@pytest.mark.slow
+def test_an_edit_to_the_solvers_during_a_run_is_noticed_where_it_is_imported():
+    job = job_for(read_study({"experiment": "regression", "grid": {"n": 10}}))
+    job.source["solvers/__init__.py"] += 1
+    with closing(Sandbox(job)) as sandbox:
+        outcome = sandbox.run(Batch({}, np.arange(2)))
+    assert "solvers/__init__.py was edited during the run" in outcome.cause

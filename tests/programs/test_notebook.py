@@ -186,3 +186,15 @@ def test_what_its_source_no_longer_gives_is_refused(notebook, cells, y):
     notebook([*cells, f"def run(): return {y}"])
     with pytest.raises(InputError, match="restart the notebook"):
         identity()
+
+
+def test_a_variables_value_is_kept_out_of_the_frozen_source(notebook, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "dummy-token")
+    monkeypatch.setenv("DOOR", "dummy-word")
+    cells = "import os\nword = os.getenv('DOOR')\nsettings = {'url': f\"db://{os.getenv('MY_TOKEN')}/\"}"
+    cell = notebook([cells, "def run(): return word, settings"])
+    frozen = freeze("<notebook>:run", Path.cwd())
+    [source] = frozen.sources.values()
+    assert "dummy" not in source.text + repr(source.values)
+    assert frozen.load()() == cell("run()")
+    assert frozen.environment.keys() == {"MY_TOKEN", "DOOR"}

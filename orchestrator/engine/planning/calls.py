@@ -57,4 +57,6 @@ def job_for(study: Study, token: str = "", blas_threads: int = 1) -> Job:
     names = frozenset(study.grid.names)
     program = study.program
     limit, over = study.time_limit, study.reports.over
-    return Job(token, program, program.code, fixed, names, limit, blas_threads, over)
+    return Job(
+        token, program, program.code, fixed, names, limit, blas_threads, over, program.own_source
+    )

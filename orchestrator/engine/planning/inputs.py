@@ -6,6 +6,7 @@ A run records them as `seen`: for each unit of code, a digest for each, by a des
 import glob
 import os
 import re
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class Inputs:
         self._study, self._made, self._heard = study, set[str](), set[Sighting]()
         self._paths: dict[str, str] = {}
         self._known: dict[str, str] = {}
+        self._began = time.time()
         self.seen: Seen = {}
         self.files: dict[str, Path] = {}  # those that the driver sees too, but for private ones
         for unit, digests in (pair for run in earlier for pair in run.get("seen", {}).items()):
@@ -70,7 +72,9 @@ class Inputs:
 
     def _add(self, what: str, sighting: Sighting) -> None:
         digest, here = _stored(what, str(sighting.digest)), _here(self._study, what)
-        if self._known.setdefault(what, digest) != digest or here not in (digest, _lacking(what)):
+        lacking = here == _lacking(what) != digest
+        is_other_copy = here != digest and not lacking and not self._may_be_edited(what)
+        if self._known.setdefault(what, digest) != digest or is_other_copy:
             remedy = (
                 "Name it in the code, as os.environ['NAME'], and set it where you submit."
                 if sighting.kind == VARIABLE
@@ -84,11 +88,18 @@ class Inputs:
         frozen = self._study.program.frozen
         units = [unit for unit, each in frozen.items() if each.package == sighting.package]
         for unit in units or [EXPERIMENT]:
-            self.seen.setdefault(unit, {})[what] = digest if here == digest else ON_WORKERS + digest
+            self.seen.setdefault(unit, {})[what] = ON_WORKERS * lacking + digest
         self._paths[sighting.path] = what
         if sighting.kind == FILE and here == digest != ABSENT and not _is_private(what):
             name = what.removeprefix(f"{FILE} ")
             self.files[name] = Path(_path(self._study, FILE, name))
+
+    def _may_be_edited(self, what: str) -> bool:
+        """On the driver, since the cell read it. That is the next submit's concern."""
+        if not what.startswith(FILE):
+            return what.startswith(LISTING)
+        path = Path(_path(self._study, FILE, what.removeprefix(f"{FILE} ")))
+        return not path.exists() or path.stat().st_ctime > self._began
 
     def _described(self, sighting: Sighting) -> str:
         """A file near the spec is named from there, so that the project can be moved or copied."""

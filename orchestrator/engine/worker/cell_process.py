@@ -31,6 +31,7 @@ from orchestrator.engine.worker.messages import (
 )
 from orchestrator.engine.worker.printing import LabelledLines
 from orchestrator.programs.importing import describe_error
+from orchestrator.programs.own_edits import own_source
 from orchestrator.programs.scratch import scratch
 from orchestrator.programs.signature import CLIENT
 from orchestrator.programs.watching import Watcher, take_seen
@@ -39,6 +40,7 @@ IDLE, IMPORTING = -1, -2
 POSITION = struct.Struct("qd")
 """Shared with the parent: the running call's index (or `IDLE` or `IMPORTING`), and its start."""
 IDLE_SECONDS = 600
+_checked: set[str] = set()
 
 
 class _Position:
@@ -104,14 +106,28 @@ def main(channel: int, lifeline: int, shared: int) -> None:
     _leave()
 
 
-def _watched(evaluator: Evaluator, batch: Batch, on_start: Callable[[int], None]) -> Finished:
+def _watched(evaluator: Evaluator, batch: Batch, on_start: Callable[[int], None]) -> Outcome:
     if Watcher.current:
         Watcher.current.began = time.time()
     outcome, client = evaluator.run(batch, on_start), evaluator.shared.get(CLIENT)
+    if edited := _edited_on_import(evaluator.job):
+        return Unloadable(f"{edited} was edited during the run, and would give other numbers")
     seen = take_seen(" ".join({*outcome.errors.values()}))
     if client is not None and Watcher.current:
         seen += [s for each in client.run(take_seen, on_error="ignore").values() for s in each]
     return replace(outcome, seen=seen)
+
+
+def _edited_on_import(job: Job) -> str | None:
+    """One of this package's files that was imported since the last call, unlike the driver's."""
+    modules = {
+        name.removesuffix(".py").removesuffix("/__init__").replace("/", "."): name
+        for name in job.source
+    }
+    imported = [name for module, name in modules.items() if module in sys.modules]
+    now = own_source({*imported} - _checked)
+    _checked.update(imported)
+    return next((name for name in now if now[name] != job.source[name]), None)
 
 
 def _survive_sigterm() -> list[int]:

@@ -25,6 +25,7 @@ class Job:
     time_limit: float | None = None
     blas_threads: int = 1
     replicates: str | None = None
+    source: dict[str, int] = field(default_factory=dict)  # see Program.own_source
     scheduler: tuple[str, Any] | None = None  # address and security, for cells that are spread
 
 
