@@ -16,7 +16,7 @@ from orchestrator.programs.importing import describe_error
 from orchestrator.programs.program import Program
 from orchestrator.programs.signature import Signature
 from orchestrator.spec.document import Document, check_keys, entry
-from orchestrator.spec.expansion import expand, in_order, typed_derived, with_derived
+from orchestrator.spec.expansion import expand, in_order, typed_derived, with_cases, with_derived
 from orchestrator.spec.grid import Grid
 from orchestrator.spec.programs import (
     outputs_of,
@@ -140,6 +140,7 @@ def _normalised(
         document.places = {p: at for p, at in document.places.items() if p[:2] != ("grid", name)}
         document.places["grid", name] = f"--set {name}"
     zips = [[spelt(name) for name in group] for group in keys.zip]
+    grid, zips = with_cases(grid, zips, signature)
     return keys.model_copy(update={"grid": grid, "derive": derive, "zip": zips})
 
 
@@ -209,9 +210,14 @@ def _check_names(
     in_parts: Collection[str],
 ) -> None:
     """A name that nothing reads is misspelt, and would leave a default in force unseen."""
-    feeding = {name for formula in derive.values() for name in formula.names} | {*in_parts}
-    shown = json.dumps([keys.where, keys.spread, reports.model_dump(mode="json")])
     unset = signature.parameters.keys() - keys.grid.keys() - derive.keys()
+    feeding = {name for formula in derive.values() for name in formula.names} | {*in_parts}
+    feeding |= {
+        group[0]
+        for group in keys.zip
+        if group and not get_close_matches(group[0], unset, cutoff=0.8)
+    }
+    shown = json.dumps([keys.where, keys.spread, reports.model_dump(mode="json")])
     feeding |= {
         name
         for name in derive.keys() & set(re.findall(r"\w+", shown))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import InputError
+from orchestrator.programs.freezing import require_as_in_its_file
 from orchestrator.programs.notebook import notebook_reference
 from orchestrator.spec.document import Document, parse_document, read_document
 
@@ -98,7 +99,9 @@ def _reference(value: Any) -> str:
         # A wrapper that was added afterwards bears the name, but is not what the file defines.
         rewrapped = named is not value and inspect.unwrap(value, stop=lambda f: f is named) is named
         if file and Path(file).is_file() and not rewrapped:
-            return f"{Path(file).resolve()}:{name}"
+            reference = f"{Path(file).resolve()}:{name}"
+            require_as_in_its_file(reference, function.__globals__)
+            return reference
     return notebook_reference(value)
 
 

@@ -198,3 +198,13 @@ def test_a_variables_value_is_kept_out_of_the_frozen_source(notebook, monkeypatc
     assert "dummy" not in source.text + repr(source.values)
     assert frozen.load()() == cell("run()")
     assert frozen.environment.keys() == {"MY_TOKEN", "DOOR"}
+
+
+def test_a_files_function_is_refused_if_its_module_was_changed_in_memory(lab, notebook):
+    top = "import time, solvers\nK, CACHE, BEGAN = solvers.Gaussian(1.0), {}, time.time()"
+    lab.write("helper.py", f"{top}\ndef run(): return CACHE.setdefault(BEGAN, K)")
+    cell = notebook(["import helper, solvers\nhelper.run()"])
+    assert plain(cell("helper.run")).endswith("helper.py:run")
+    cell("helper.K = solvers.Gaussian(3.0)")
+    with pytest.raises(InputError, match=r"K in .*helper.py is not what that file gives"):
+        plain(cell("helper.run"))
