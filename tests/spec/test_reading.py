@@ -110,7 +110,7 @@ BOMB = "".join(f"  a{i}: &a{i} [{f'*a{i - 1}, ' * 9 if i else ''}1]\n" for i in 
         (f"grid:\n{BOMB}", 2, "fewer aliases"),
         ("grid: &a {n: *a}", 2, "fewer aliases"),
         ("grid: {n: [1, 2], d: [1]}\nzip: [[n, d]]", 3, "one length"),
-        ("grid: {n: [1, 1], d: [1, 2]}\nzip: [[n, d]]", 2, "twice"),
+        ("grid: {n: [1, 1], d: [2, 2]}\nzip: [[n, d]]", 3, "twice"),
         ("grid: {n: [2, 3]}\nderive: {d: n ** 0.5}", 3, r"round\(...\)"),
         ("grid: {n: [2, 3]}\nderive: {dd: n}", 3, "Did you mean d"),
         ("grid: {n: [0, 3]}\nderive: {C: 1 / n}", 3, "NaN or infinite"),
