@@ -15,6 +15,7 @@ from orchestrator.analysis.scope import INACCURATE, OUTDATED, REDO_HINT, Mark, S
 from orchestrator.cube.layout import Status
 from orchestrator.errors import counted
 from orchestrator.programs.program import EXPERIMENT
+from orchestrator.reporting.page.notices import notices
 
 JOINED = (
     "This report joins several cubes. Its name and description are the first one's, and nothing "
@@ -62,6 +63,7 @@ def read_overview(ds: xr.Dataset, scope: Scope, failures: list[dict[str, Any]]) 
         warnings=[
             *_completeness_warnings(cells),
             *_storage_warnings(ds, scope),
+            *notices(scope),
             *_tuning_warnings(scope),
             *_settling_warnings(scope),
             *_subset_warnings(scope, spec.get("grid", {})),
@@ -178,7 +180,9 @@ def _mixed_code_warnings(scope: Scope, runs: list[dict[str, Any]], submit: str |
         for unit, digest in run.get("code", {}).items():
             if not (count := np.count_nonzero(made.get(unit, 0) == run["id"])):
                 continue
-            context = sorted(run.get("context", {}).get(unit, {}).items())
+            context = sorted(
+                c for key in ("context", "seen") for c in run.get(key, {}).get(unit, {}).items()
+            )
             version = (
                 digest,
                 *(c for c in context if first.setdefault((digest, c[0]), c[1]) != c[1]),
