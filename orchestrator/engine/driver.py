@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -140,6 +141,14 @@ class Driver:
             )
 
 
+def _remarks(study: Study) -> list[str]:
+    """What the experiment has to say of these cells, each line once."""
+    lines: list[str] = []
+    if hook := study.program.traits.remarks:
+        study.check(wraps(hook)(lambda **cell: lines.extend(hook(**cell))), study.cells)
+    return list(dict.fromkeys(lines))
+
+
 def describe_plan(study: Study, plan: Plan) -> list[str]:
     total, pending = np.count_nonzero(plan.requested), np.count_nonzero(plan.pending)
     parts = [f"{plan.count(Status.DONE):,} kept"]
@@ -147,6 +156,7 @@ def describe_plan(study: Study, plan: Plan) -> list[str]:
     parts += [f"{failed:,} failed before"] if (failed := plan.count(Status.FAILED)) else []
     parts += [f"{pending:,} to compute" if pending else "nothing to compute"]
     lines = [f"{study.name}: {counted(int(total), 'cell')}: {', '.join(parts)}.", *plan.notes]
+    lines += _remarks(study)
     if plan.reuse and plan.reuse.outdated:
         others = counted(plan.reuse.outdated, "matching cell")
         lines.append(f"Not reused: {others} made by other code (see --accept-code-change).")

@@ -55,6 +55,7 @@ class Traits:
     draw      a cell's data and truth
     memory    a cell's peak working memory in bytes, beyond the interpreter and its libraries
     check     raises `InputError` for a combination that cannot run; called before any cell runs
+    remarks   lines for `submit` to print before the run
     alike     by parameter, a key of its values; `check` skips those whose key it has seen
     newly     from a user's estimator and the study's values, the arguments that release 1.0.0 gave
               it otherwise; if there are any, the cells that it computed are outdated
@@ -69,6 +70,7 @@ class Traits:
     memory: Callable[..., float] | None = None
     check: Callable[..., None] | None = None
     check_study: Callable[[Callable[[str], Iterable[Any]], set[str]], None] | None = None
+    remarks: Callable[..., Iterable[str]] | None = None
     alike: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     newly: Callable[[inspect.Signature, Mapping[str, Any]], list[str]] | None = None
 

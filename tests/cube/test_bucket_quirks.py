@@ -1,6 +1,7 @@
 """Servers that keep to S3's manual in unexpected ways, or do not keep to it."""
 
 import threading
+import tomllib
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -127,3 +128,8 @@ def test_expired_credentials_are_blamed_and_renewed_ones_are_read(cube, s3, monk
         store.get("y")
     log_in("third")
     assert store.get("y") == b"1"
+
+
+def test_the_extra_asks_for_a_client_that_can_send_if_match():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert "aiobotocore>=2.19" in project["optional-dependencies"]["s3"]

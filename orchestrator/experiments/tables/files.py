@@ -4,11 +4,11 @@ A column of a declared set of labels has the dtype `category`. A value that is n
 a label becomes an error in a spreadsheet's manner, which is refused only if its column is used.
 """
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.util import find_spec
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -91,21 +91,22 @@ def read_libsvm(paths: Sequence[Path], decimal: str) -> list[Named]:
 
 
 def read_arff(path: Path, encoding: str, decimal: str) -> Named:
-    from scipy.io.arff import loadarff
+    import arff
 
     text = opening.read_text(path, encoding)
-    try:
-        rows, about = loadarff(StringIO(text))
-    except (*opening.DAMAGE, LookupError, StopIteration) as error:
-        raise InputError(
-            f"{path.name} cannot be read as ARFF ({error!r:.200}). SciPy's reader takes whole rows "
-            "of numbers, dates and ASCII labels, but no strings or sparse rows. Save it as CSV."
-        ) from None
+    # The library would refuse a date, and cut short the fractions that Weka allows in an integer.
+    text, width = re.subn(
+        r"""(?im)^(\s*@attribute\s+(?:'.*?'|".*?"|\S+)\s+)(?:(integer)|(date.*))?""",
+        lambda match: match[1] + ("real" if match[2] else "string" if match[3] else ""),
+        text,
+    )
+    opening.check_size(path, 8 * width * (text.count("\n") - width))  # its rows may be sparse
+    with opening.reading(path, arff.ArffException):
+        content = arff.loads(text)
     columns = []
-    for name, kind in zip(about.names(), about.types(), strict=True):
-        values = rows[name].astype(str) if kind == "nominal" else rows[name]
-        cells = _text(pd.Series(values), decimal)
-        columns.append((name, cells.astype("category") if kind == "nominal" else cells))
+    for position, (name, kind) in enumerate(content["attributes"]):
+        cells = _text(pd.Series([row[position] for row in content["data"]]), decimal)
+        columns.append((name, cells.astype("category") if isinstance(kind, list) else cells))
     return _named(columns)
 
 

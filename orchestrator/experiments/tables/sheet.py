@@ -61,11 +61,12 @@ class Sheet:
         return matches[0]
 
     def text(self, column: int) -> pd.Series:
-        return self.cells.iloc[:, column].astype(object)
+        text = self.cells.iloc[:, column]
+        return text.astype(object) if self.is_factor(column) else text
 
     def is_factor(self, column: int) -> bool:
         """Whether the file itself says that the column holds labels."""
-        return isinstance(self.cells.dtypes.iloc[column], pd.CategoricalDtype)
+        return isinstance(self.cells.iloc[:, column].dtype, pd.CategoricalDtype)
 
     def is_missing(self, column: int) -> NDArray[np.bool_]:
         if column not in self._missing:
@@ -79,10 +80,11 @@ class Sheet:
         return self._missing[column]
 
     def _parsed(self, text: pd.Series) -> NDArray[np.float64]:
-        is_number = np.asarray(text.str.fullmatch(_number_pattern(self.decimal)), dtype=bool)
+        text = text.astype("string[pyarrow]")  # several times faster to search
+        is_number = text.str.fullmatch(_number_pattern(self.decimal)).to_numpy(bool)
         plain = text[is_number].str.replace(self.decimal, ".").str.replace("−", "-")
         values = np.full(len(text), np.nan)
-        values[is_number] = plain.astype(np.float64)
+        values[is_number] = plain.to_numpy(object).astype(np.float64)
         return values
 
     def numbers(self, column: int, remedy: str) -> NDArray[np.float64]:
@@ -106,8 +108,9 @@ class Sheet:
     def check_errors(self, column: int, remedy: str) -> None:
         """A spreadsheet's error is no label, and no missing value unless it is declared one."""
         text = self.text(column)
-        wrong = text.astype("string[pyarrow]").str.match(f"(?:{ERROR})").to_numpy(bool)
-        if not (wrong := wrong & ~self.is_missing(column)).any():
+        if "#" not in "".join(text.tolist()):
+            return
+        if not (wrong := text.str.match(ERROR).to_numpy(bool) & ~self.is_missing(column)).any():
             return
         if (what := text[wrong].iloc[0]).startswith("#TYPE! "):
             raise InputError(

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables.sheet import Sheet
@@ -41,7 +41,7 @@ def check_summaries(sheet: Sheet, columns: list[int], values: FloatArray, used: 
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # an empty column
         found = set(table.labelled())
         for search in (table.bare_totals, table.bare_means):
-            if len(others := np.setdiff1d(table.rows, list(found))) > _FEWEST_SUMMED:
+            if len(others := table.without(list(found))) > _FEWEST_SUMMED:
                 found |= set(search(others))
     if rows := [str(sheet.cells.index[row]) for row in sorted(found) if used[row]]:
         listed = ", ".join(rows[:10]) + (f" and {len(rows) - 10} more" if rows[10:] else "")
@@ -60,11 +60,14 @@ class _Table:
             if column not in columns
         ]
 
+    def without(self, rows: ArrayLike) -> NDArray[np.intp]:
+        return self.rows[~np.isin(self.rows, rows)]
+
     def labelled(self) -> Iterator[int]:
         """Rows that are named for a statistic, if most of that name hold it."""
-        named = {pattern: self._named(pattern) for pattern in _STATISTICS}
-        marked = np.unique(np.concatenate(list(named.values())))
-        data = np.setdiff1d(self.rows, marked)
+        marked = self._named("|".join(_STATISTICS), self.rows)
+        named = {pattern: self._named(pattern, marked) for pattern in _STATISTICS}
+        data = self.without(marked)
         for pattern, rows in named.items():
             holds = [self._holds(row, pattern, data, marked) for row in rows[:_MOST_TRIED]]
             if sum(holds) >= len(holds) * (0.5 if len(rows) < len(data) / 5 else 0.8):
@@ -91,9 +94,11 @@ class _Table:
             if chance < 1e-6 and not (abs(self.values[row] - mean) > 2 * rounding).any():
                 yield row
 
-    def _named(self, pattern: str) -> NDArray[np.intp]:
-        matches = [word.str.fullmatch(f"(?:{pattern})").to_numpy(bool) for word in self.words]
-        return np.intersect1d(self.rows, np.flatnonzero(np.any(matches, axis=0)))
+    def _named(self, pattern: str, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        is_named = np.zeros(len(rows), bool)
+        for word in self.words:
+            is_named |= word.iloc[rows].str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+        return rows[is_named]
 
     def _holds(
         self, row: int, pattern: str, data: NDArray[np.intp], marked: NDArray[np.intp]

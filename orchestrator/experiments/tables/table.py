@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.domains import Origin, load
+from orchestrator.experiments.tables.domains import Origin, describe_losses, load
 from orchestrator.experiments.tables.encoding import Encoder
 from orchestrator.experiments.tables.sample import Pools, TableSample, group_labels, pools
 from orchestrator.parts.data import Settings, Shape
@@ -79,6 +79,9 @@ class Table(Cell):
     response: Annotated[str | None, About("the column to predict; a data set has its own")] = None
     features: Annotated[Sequence[str] | None, About("the columns to predict from")] = None
     exclude: Annotated[Sequence[str] | None, About("or the columns to leave out")] = None
+    format: Annotated[
+        Literal["text", "libsvm", "arff"] | None, About("of the files; unset, by their extension")
+    ] = None
     sep: Annotated[str | None, About("the separator; unset, a comma, semicolon, tab or |")] = None
     decimal: Annotated[Literal[".", ","] | None, About("the decimal mark; unset, a point")] = None
     encoding: Annotated[str, About("the files' text encoding")] = "utf-8-sig"
@@ -108,7 +111,7 @@ class Table(Cell):
     lam: Annotated[float | None, About("λ; unset, it is learnt", above=0, at_most=1e60)] = None
     _encoder: Encoder | None = None  # known once the rows are drawn
 
-    TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered)
+    TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered, remarks=describe_losses)
     VECTORIZED, IDLE = ("n",), ("relative", "clip", "tol")
 
     @cached_property

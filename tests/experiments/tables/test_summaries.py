@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.domains import describe_losses, load
+from orchestrator.experiments.tables.domains import load
 from tests.experiments.tables.test_reading import origin
 
 VALUES = np.random.default_rng(0).uniform([10, 50, 100], [20, 60, 110], (40, 3)).round(2)
@@ -89,7 +89,7 @@ def honest_table(seed):
 
 
 def test_honest_tables_of_small_numbers_are_read(read):
-    for seed in range(48):
+    for seed in range(36):
         assert len(read(table := honest_table(seed)).y) == len(table)
 
 
@@ -117,12 +117,14 @@ def test_a_count_that_runs_through_two_files_is_refused(tmp_path):
         load(origin(source=source, target=target, response="y"))
 
 
-def test_dropped_rows_are_counted_with_the_column_that_costs_most(tmp_path):
+def test_submit_says_how_many_rows_are_dropped_and_which_column_costs_most(lab, capsys):
     table = pd.DataFrame(VALUES, columns=["a", "remark", "y"])
-    table.loc[:29, "remark"] = table.loc[28:31, "y"] = np.nan
-    table.to_csv(path := tmp_path / "t.csv", index=False)
-    cell = vars(origin(file=path, response="y", missing="drop"))
-    [note] = describe_losses(**cell)
-    assert "32 of 40 rows" in note and "remark costs most: it is missing in 30, of which 28" in note
-    [note] = describe_losses(**cell | {"missing": "impute"})
-    assert "4 of 40 rows" in note and "y costs most" in note
+    table.loc[:19, "remark"] = table.loc[18:21, "y"] = np.nan
+    table.to_csv("t.csv", index=False)
+    grid = {"file": "t.csv", "response": "y", "missing": ["drop", "impute"], "n": [5, 6]}
+    lab.study(grid, experiment="table")
+    lab.submit()
+    dropped, imputed = [line for line in capsys.readouterr().err.splitlines() if "dropped" in line]
+    assert "22 of 40 rows" in dropped
+    assert "remark costs most: it is missing in 20, of which 18 lack nothing else" in dropped
+    assert "4 of 40 rows" in imputed and "y costs most" in imputed

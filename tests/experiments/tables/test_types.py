@@ -100,9 +100,8 @@ REFUSED = {
     "text.npz": (lambda name: write(name, CSV), "cannot be read"),
     "wide.svm": (lambda name: write(name, "1 2000000000:1\n"), "unpacks to over"),
     "text.svm": (lambda name: write(name, CSV), "cannot be read"),
-    "sparse.arff": (lambda name: write(name, ARFF + "@data\n{0 1, 2 3}\n"), "sparse rows"),
-    "short.arff": (lambda name: write(name, ARFF + "@data\n1,2,3\n1,2\n"), "whole rows"),
-    "cut.arff": (lambda name: write(name, ARFF), "cannot be read as ARFF"),
+    "long.arff": (lambda name: write(name, ARFF + "@data\n1,2,3\n1,2,3,4\n"), "in line 8"),
+    "cut.arff": (lambda name: write(name, ARFF), "cannot be read"),
 }
 
 
@@ -177,3 +176,23 @@ def test_an_error_cell_is_neither_missing_nor_a_label(column):
     with pytest.raises(InputError, match=r"row 4: \w+ is '#DIV/0!', a formula's error"):
         read("t.xlsx", missing="drop")
     assert read("t.xlsx", missing="drop", missing_values="#DIV/0!").rows_dropped == 2
+
+
+def test_arff_may_have_dates_strings_quotes_and_sparse_rows():
+    text = """@relation t
+        @attribute day DATE "yyyy-MM-dd"
+        @attribute note string
+        @attribute 'date site' {Zürich, 'near bay'}
+        @attribute x integer
+        @attribute y real
+        @data
+        2020-01-31,a,Zürich,1.5,2
+        2020-02-01,'b, c','near bay',?,3
+        {0 2020-03-01, 1 d, 4 7}
+    """.replace("        ", "")
+    found = read(
+        write("t.arff", text), exclude="note", split='day > "2020-01-31"', missing="impute"
+    )
+    assert found.levels == (("Zürich", "near bay"), ()) and found.is_target.tolist() == [0, 1, 1]
+    np.testing.assert_array_equal(found.X, [[0, 1.5], [1, np.nan], [0, 0]])
+    np.testing.assert_array_equal(found.y, [2, 3, 7])
