@@ -15,8 +15,11 @@ from solvers.kernels.radial import Radial
 from solvers.kernels.spherical import NTK, Harmonic
 from solvers.measures import decompose
 from solvers.solving import solve
+from solvers.theory.covariances import predict_risk_shifted
 from solvers.theory.equivalents import predict_risk, predict_variance
 from solvers.theory.pointwise import predict_risk_pointwise
+from solvers.theory.pool import predict_risk_pool
+from solvers.theory.random_features import predict_risk_features
 
 # These need scikit-learn, which takes a second to import, so each loads when first used.
 _LAZY: dict[str, str] = {
@@ -44,7 +47,10 @@ __all__ = [
     "Radial",
     "decompose",
     "predict_risk",
+    "predict_risk_features",
     "predict_risk_pointwise",
+    "predict_risk_pool",
+    "predict_risk_shifted",
     "predict_variance",
     "solve",
 ]

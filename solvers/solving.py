@@ -21,6 +21,7 @@ from solvers.arrays import (
 )
 from solvers.fit import AccuracyWarning, Expansion, Fit
 from solvers.kernels.base import KernelLike, require_positive
+from solvers.kernels.combined import without_factor
 from solvers.kernels.rounding import entry_rounding
 from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY, Problem
@@ -142,12 +143,13 @@ def solve_quietly(
         rows, y_shape = _lazy_rows(X, y, weights, client)
         X, y = np.broadcast_to(np.nan, (rows.n, rows.d)), np.broadcast_to(np.nan, y_shape)
         weights, sample = None if weights is None else X[:, 0], rows.survey.sample
+    unit, factor = without_factor(vetted(kernel, sample))  # which every method for `unit` takes
     problem = Problem(
-        kernel=vetted(kernel, sample),
+        kernel=unit,
         X=X,
         y=y.reshape(len(X), -1),
         weights=weights,
-        log_lam=log_lam.reshape(-1),
+        log_lam=log_lam.reshape(-1) - np.log(factor),
         tol=float(tol),
         seed=_whole("seed", seed, 0),
         memory=int(memory),

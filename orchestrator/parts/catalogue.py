@@ -28,7 +28,9 @@ REGISTRIES: dict[str, Registry[Any]] = {
 def call_text(name: str, factory: Callable[..., Any]) -> str:
     """Such as matern(nu=1.5, length_scale=1.0)."""
     arguments = [
-        "FORMULA" if each.mark(Variables) else key + ("" if each.required else f"={each.default!r}")
+        f"{key}=" * (not each.required) + "FORMULA"
+        if each.mark(Variables)
+        else key + ("" if each.required else f"={each.default!r}")
         for key, each in read_signature(factory).parameters.items()
     ]
     return f"{name}({', '.join(arguments)})" if arguments else name

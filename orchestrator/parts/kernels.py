@@ -57,6 +57,7 @@ KERNELS: Registry[Kernel] = Registry(
         "harmonic": f"{__name__}:harmonic",
     },
     adapt=as_kernel,
+    combines=True,
 )
 KernelPart = Annotated[Part, KERNELS]
 

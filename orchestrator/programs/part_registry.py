@@ -1,9 +1,11 @@
 """From a part's text, and the cell that its arguments read, to the object that does the work."""
 
+import ast
 import inspect
+import operator
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
@@ -11,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from orchestrator.errors import InputError, suggest
-from orchestrator.formulas import FUNCTIONS, Formula
+from orchestrator.formulas import FUNCTIONS, MAX_LENGTH, Formula, plain
 from orchestrator.programs.interface import PlugIn
 from orchestrator.programs.part_text import Argument, PartText, read_call, split_call, value_at
 from orchestrator.programs.signature import Parameter, Signature, read_signature
@@ -21,7 +23,10 @@ Made = TypeVar("Made")
 
 @dataclass(frozen=True)
 class Variables:
-    """Marks an argument that stays a formula of the names that match `pattern`."""
+    """Marks an argument that stays a formula of the names that match `pattern`.
+
+    On a parameter that names a part, `pattern` is one name, which `Registry.at` gives a value.
+    """
 
     pattern: str
 
@@ -51,6 +56,7 @@ class Bound:
     positional: tuple[Any, ...]
     keywords: Mapping[str, Any]
     is_own: bool
+    cell: Mapping[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return self.text
@@ -73,6 +79,7 @@ class Registry(Generic[Made]):
     formula  the factory of a part that is written as a bare formula, if this kind has one
 
     With `names_outputs`, a parameter lists several, and each gives an output of its own name.
+    With `combines`, built-in parts and numbers may be added and multiplied.
     """
 
     kind: str
@@ -80,6 +87,7 @@ class Registry(Generic[Made]):
     adapt: Callable[[Any], Made]
     formula: str | None = None
     names_outputs: bool = False
+    combines: bool = False
 
     def factory(self, name: str) -> Callable[..., Made]:
         made: Callable[..., Made] = resolve_name(self.entries[name] if name else str(self.formula))
@@ -91,8 +99,13 @@ class Registry(Generic[Made]):
 
     def reads(self, text: str) -> frozenset[str]:
         """The names that the text needs from its cell, constants such as `pi` included."""
-        part = self.read(text)
+        return self._reads(self.read(text))
+
+    def _reads(self, part: PartText | Formula) -> frozenset[str]:
+        if isinstance(part, Formula):
+            return part.names
         names = {name for formula in part.positional for name in formula.names}
+        names.update(*map(self._reads, part.terms))
         for key, formula in part.keywords.items():
             names |= _parameters_in(formula, self._parameter(part, key))
         return frozenset(names)
@@ -106,7 +119,30 @@ class Registry(Generic[Made]):
 
     def bind(self, text: str, cell: Mapping[str, Any], own: PlugIn | None = None) -> Bound:
         """`own` is the user's function that the text names, if it names one."""
-        part = self.read(text)
+        return self._bind(self.read(text), text, cell, own)
+
+    def at(self, part: Part, **variables: Any) -> Part:
+        """The part with these values of the names that its parameter's `Variables` leaves open."""
+        if isinstance(part, Bound):
+            return self.bind(
+                part.text, {**part.cell, **variables}, part.function if part.is_own else None
+            )
+        return self.bind(part, variables) if isinstance(part, str) else part
+
+    def _bind(
+        self, part: PartText, text: str, cell: Mapping[str, Any], own: PlugIn | None
+    ) -> Bound:
+        if part.terms:
+            terms = tuple(
+                Expression(each, tuple(cell.items()))()
+                if isinstance(each, Formula)
+                else self._bind(each, text, cell, None)
+                for each in part.terms
+            )
+            given = {
+                k: v for t in terms[::-1] if isinstance(t, Bound) for k, v in t.keywords.items()
+            }
+            return Bound(text, _OPERATIONS[part.head], terms, given, False, cell)
         try:
             positional = tuple(value_at(argument, cell) for argument in part.positional)
             keywords = {
@@ -115,7 +151,9 @@ class Registry(Generic[Made]):
             }
         except InputError as error:
             raise InputError(f"in the {self.kind} {text}, {error}") from None
-        return Bound(text, own or self.factory(part.head), positional, keywords, own is not None)
+        return Bound(
+            text, own or self.factory(part.head), positional, keywords, own is not None, cell
+        )
 
     def given(self, part: Part) -> Mapping[str, Any]:
         """The arguments that a call to a built-in part gives it."""
@@ -125,9 +163,13 @@ class Registry(Generic[Made]):
     def make(self, part: Part, **defaults: Any) -> Made:
         """`defaults` are the experiment's. They replace a built-in part's own defaults."""
         bound = self._bound(part)
+        terms = () if bound.is_own else bound.positional
+        terms = tuple(self.make(t, **defaults) if isinstance(t, Bound) else float(t) for t in terms)
         try:
             if bound.is_own:
                 return self.adapt(_own(bound))
+            if terms:
+                return self.adapt(bound.function(*terms))
             takes = _signature(bound.function).parameters
             defaults = {k: v for k, v in defaults.items() if k in takes and not takes[k].required}
             made: Made = bound.function(**{**defaults, **bound.keywords})
@@ -157,6 +199,7 @@ class Registry(Generic[Made]):
 
 
 _signature: Callable[[Any], Signature] = cache(read_signature)
+_OPERATIONS = {"+": operator.add, "*": operator.mul}
 
 
 @lru_cache(maxsize=4096)
@@ -169,6 +212,8 @@ def _read(registry: Registry[Any], text: str) -> PartText:
         part = PartText("", (Formula(text),))
     elif head in registry.entries or ":" in head:
         part = read_call(head, call)
+    elif registry.combines and not head and re.search(r"[-+*/]", text) and len(text) <= MAX_LENGTH:
+        return _read_combination(registry, text)
     elif not head and "(" in text:
         raise InputError(f"has {text!r}, which is not a call such as name(a=1, b=n ** 0.5).")
     else:
@@ -188,6 +233,37 @@ def _read(registry: Registry[Any], text: str) -> PartText:
         if parameter.required and key not in keywords:
             raise InputError(f"has {text!r}, which lacks {key}. Write {head}({key}=...).")
     return PartText(part.head, (), keywords)
+
+
+def _read_combination(registry: Registry[Any], text: str) -> PartText:
+    problem = InputError(
+        f"has {text!r}, which is not a sum or product of built-in {registry.kind}s and numbers, "
+        "such as gaussian(0.3) + 0.1 * linear. Combine your own in its file."
+    )
+
+    def has_part(node: ast.expr) -> bool:
+        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        return not names.isdisjoint(registry.entries)
+
+    def read(node: ast.expr) -> PartText | Formula:
+        match node:
+            case _ if not has_part(node):
+                return Formula(ast.unparse(node))
+            case ast.BinOp(left, ast.Add() | ast.Mult() as op, right):
+                return PartText("+*"[isinstance(op, ast.Mult)], terms=(read(left), read(right)))
+            case ast.BinOp(left, ast.Div(), right) if not has_part(right):
+                return PartText("*", terms=(read(left), Formula(f"1 / ({ast.unparse(right)})")))
+            case ast.Name() | ast.Call(ast.Name()):
+                return _read(registry, ast.unparse(node))
+        raise problem
+
+    try:
+        part = read(ast.parse(plain(text).strip(), mode="eval").body)
+    except (SyntaxError, RecursionError):
+        raise problem from None
+    if isinstance(part, Formula):
+        raise InputError(registry.unknown(text))
+    return part
 
 
 def _parameters_in(formula: Argument, parameter: Parameter) -> set[str]:

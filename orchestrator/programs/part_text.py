@@ -29,11 +29,15 @@ Argument = Formula | FormulaList
 
 @dataclass(frozen=True)
 class PartText:
-    """`head` is a name, a reference to a user's function, or empty for a bare formula."""
+    """`head` is a name, a reference to a user's function, or empty for a bare formula.
+
+    Or it is + or *, which joins the `terms`: parts, and formulas of numbers.
+    """
 
     head: str
     positional: tuple[Argument, ...] = ()
     keywords: dict[str, Argument] = field(default_factory=dict)
+    terms: tuple["PartText | Formula", ...] = ()
 
     @property
     def is_own(self) -> bool:

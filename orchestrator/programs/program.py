@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.programs.importing import FrozenFunction
 from orchestrator.programs.interface import Traits
 from orchestrator.programs.own_edits import NUMERICAL, own_edits, own_source
-from orchestrator.programs.part_registry import Bound, Registry
+from orchestrator.programs.part_registry import Bound, Registry, Variables
 from orchestrator.programs.registry import built_in
 from orchestrator.programs.scratch import scratch
 from orchestrator.programs.signature import Parameter, Signature, read_signature
@@ -115,6 +115,11 @@ class Program:
         marks = {name: p.mark(Registry) for name, p in self.signature.parameters.items()}
         return {name: registry for name, registry in marks.items() if registry is not None}
 
+    def open_in(self, name: str) -> list[str]:
+        """The names in this parameter's part to which the experiment itself gives values."""
+        variables = self.signature.parameters[name].mark(Variables)
+        return [variables.pattern] if variables else []
+
     def resolve(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Parameters as the function takes them: parts bound, plug-ins loaded, files as paths."""
         arguments = {}
@@ -123,7 +128,8 @@ class Program:
                 registry = self.parts[name]
                 is_list = registry.names_outputs and isinstance(value, tuple)
                 texts = value if is_list else (value,)
-                bound = tuple(self._bound(registry, text, values) for text in texts)
+                cell = {**values, **dict.fromkeys(self.open_in(name), 1)}
+                bound = tuple(self._bound(registry, text, cell) for text in texts)
                 arguments[name] = bound if registry.names_outputs else bound[0]
             elif self.signature.takes(name):
                 arguments[name] = self._argument(name, value)

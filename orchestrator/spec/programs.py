@@ -108,14 +108,14 @@ def read_by_parts(grid: Grid, program: Program) -> frozenset[str]:
     for name, registry in program.parts.items():
         with entry("grid", name):
             for text in filter(None, sorted(grid.texts(name))):
-                for unknown in registry.reads(text) - {*known, *CONSTANTS}:
+                for unknown in registry.reads(text) - {*known, *CONSTANTS, *program.open_in(name)}:
                     if unknown == text.strip():
                         raise InputError(registry.unknown(unknown))
                     raise InputError(
                         f"has {text!r}, which uses {unknown}. That is not a parameter: add it to "
                         f"grid, or quote it if it is text. {suggest(unknown, known)}"
                     )
-                reads |= registry.reads(text)
+                reads |= registry.reads(text) - {*program.open_in(name)}
     return frozenset(reads).intersection(known)
 
 

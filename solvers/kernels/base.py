@@ -21,6 +21,7 @@ class Kernel:
     """A symmetric, positive semi-definite function k(x, x′), and the base class of all kernels.
 
     A subclass is a few fields and `evaluate`. `solve` tries it on some rows before trusting it.
+    Kernels add and multiply, with each other and with numbers: `Gaussian(0.3) + 0.1 * Linear()`.
 
     See Also
     --------
@@ -83,6 +84,18 @@ class Kernel:
         """The nominal time of one entry, for the cost model."""
         in_place = type(self).tiles is not Kernel.tiles
         return (1 if in_place else 5) * (1.5e-9 + 4e-11 * d)
+
+    def __add__(self, other: "KernelLike | float") -> "Kernel":
+        from solvers.kernels.combined import Sum
+
+        return Sum.of(self, other)
+
+    def __mul__(self, other: "KernelLike | float") -> "Kernel":
+        from solvers.kernels.combined import Product
+
+        return Product.of(self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __call__(self, A: ArrayLike, B: ArrayLike) -> FloatArray:
         """The matrix k(A, B), of shape (len(A), len(B))."""

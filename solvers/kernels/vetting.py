@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from solvers.arrays import FloatArray, floats, points
 from solvers.kernels.base import Kernel, KernelLike, Stretched, as_kernel, checked_values
+from solvers.kernels.combined import Combined
 from solvers.kernels.inner_product import InnerProduct
 from solvers.kernels.radial import Radial
 
@@ -64,6 +65,9 @@ def _require_a_result(kernel: Kernel) -> None:
     """A profile that lacks its `return` leaves ⟨x, x′⟩/d as it is, which would pass as a kernel."""
     while isinstance(kernel, Stretched):
         kernel = kernel.kernel
+    if isinstance(kernel, Combined):
+        _require_a_result(kernel.left)
+        _require_a_result(kernel.right)
     if isinstance(kernel, Radial | InnerProduct):
         given = np.array([[0.125, 0.375]]) * (-1 if isinstance(kernel, Radial) else 1)
         argument = given.copy()

@@ -11,11 +11,15 @@ from solvers.arrays import FloatArray, floats, real_array
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """The expected squared bias and variance. `modes` splits the risk among the eigenspaces."""
+    """The expected squared bias and variance. `modes` splits the risk among the eigenspaces.
+
+    `error` is the estimated relative error of evaluating them, where a sum or an integral was cut.
+    """
 
     bias2: float
     variance: float
     modes: FloatArray | None = None
+    error: float = 0.0
 
     @property
     def risk(self) -> float:
