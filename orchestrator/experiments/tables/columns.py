@@ -70,7 +70,7 @@ def _labels(columns: Sequence[tuple[Sheet, int]]) -> pd.Series:
     labels = pd.concat(
         [sheet.text(column).mask(sheet.is_missing(column)) for sheet, column in columns]
     )
-    known, zeros = set(labels.dropna()), re.compile(rf"(-?\d+)[{columns[0][0].decimal}]0+")
+    known, zeros = set(labels.dropna().unique()), re.compile(rf"(-?\d+)[{columns[0][0].decimal}]0+")
     same = {label: m[1] for label in known if (m := zeros.fullmatch(label)) and m[1] in known}
     return labels.map(lambda label: same.get(label, label)) if same else labels
 

@@ -80,11 +80,10 @@ class Sheet:
         return self._missing[column]
 
     def _parsed(self, text: pd.Series) -> NDArray[np.float64]:
-        text = text.astype("string[pyarrow]")  # several times faster to search
-        is_number = text.str.fullmatch(_number_pattern(self.decimal)).to_numpy(bool)
+        is_number = np.asarray(text.str.fullmatch(_number_pattern(self.decimal)), dtype=bool)
         plain = text[is_number].str.replace(self.decimal, ".").str.replace("−", "-")
         values = np.full(len(text), np.nan)
-        values[is_number] = plain.to_numpy(object).astype(np.float64)
+        values[is_number] = plain.astype(np.float64)
         return values
 
     def numbers(self, column: int, remedy: str) -> NDArray[np.float64]:
@@ -108,8 +107,6 @@ class Sheet:
     def check_errors(self, column: int, remedy: str) -> None:
         """A spreadsheet's error is no label, and no missing value unless it is declared one."""
         text = self.text(column)
-        if "#" not in "".join(text.tolist()):
-            return
         if not (wrong := text.str.match(ERROR).to_numpy(bool) & ~self.is_missing(column)).any():
             return
         if (what := text[wrong].iloc[0]).startswith("#TYPE! "):
