@@ -41,6 +41,13 @@ def cases(quick):
             yield from itertools.product([kernel], [d], sizes, LAMS)
 
 
+def wide_cases(quick):
+    """Normal inputs, whose variances fall like 1/i and add up to d/3."""
+    for d in (30, 200, 1000):
+        kernels = [Gaussian(d**0.5 / 3), Gaussian(2 * d**0.5), Matern(0.5, d**0.5), Polynomial(3)]
+        yield from itertools.product(kernels, [d], [200] if quick else [1000, 2500, 6000], LAMS)
+
+
 def seconds(problem, method, limit=0):
     """The time, infinite if the method does not apply, overruns or misses `tol`; and the fit."""
     start = time.thread_time()
@@ -65,7 +72,9 @@ def seconds(problem, method, limit=0):
 def ratio(kernel, d, n, lams):
     """`auto`'s time over the best, or 1 if no method is twice as quick; and who took part."""
     rng = np.random.default_rng(n)
-    X = rng.random((n, d))
+    X, variances = rng.random((n, d)), 1 / np.arange(1, d + 1)
+    if d > 10:
+        X = rng.normal(size=(n, d)) * np.sqrt(variances / variances.mean() / 3)
     problem = kernel, X, np.sin(6 * X[:, 0]) + 0.3 * rng.normal(size=n), LAMS[lams]
     ours, rivals = math.inf, METHODS
     for _ in range(2):  # a miss is timed again, in case something had to be loaded
@@ -89,16 +98,21 @@ def stop(_, frame):
         raise Loaded if loaded else Overtime
 
 
-def measure(quick):
+def share_missed(name, cases):
     signal.signal(signal.SIGPROF, stop)
     with threadpool_limits(1):
         for method in METHODS:
             seconds((Matern(2.5), [0.0, 1.0], [0.0, 1.0], -3), method)
         ratios = []
-        for kernel, d, n, lams in cases(quick):
+        for kernel, d, n, lams in cases:
             over, note = ratio(kernel, d, n, lams)
             ratios.append(over)
             if over > 2:
                 yield Row(f"auto on {kernel}, d = {d}, n = {n:,}, {lams}", over, "×", note=note)
     missed = 100 * np.mean(np.array(ratios) > 2)
-    yield Row(f"auto over twice the best time, of {len(ratios)} cases", missed, "%")
+    yield Row(f"auto over twice the best time, of {len(ratios)} cases in {name}", missed, "%")
+
+
+def measure(quick):
+    yield from share_missed("low dimension", cases(quick))
+    yield from share_missed("high dimension", wide_cases(quick))

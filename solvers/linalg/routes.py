@@ -79,7 +79,7 @@ class Route(NamedTuple):
             making = exact / 2 if fuses else exact - FLOP * d * 0.8
         reading = (3e-10 if columns == 1 else 7.5e-10) + 2 * FLOP * (columns - 1)
         if square and self.compiled and columns <= MAX_LOOPED:
-            reading = 1.2e-10 + FLOP * columns
+            reading = 1.7e-10 + FLOP * columns
         again = 0 if fuses and columns == 1 else reading  # what an entry costs once it is made
         kept = min(1, room / (size * entries)) if self.keeps else 0
         each = kept * (making + size * _FRESH_BYTE + passes * reading * size / 4)

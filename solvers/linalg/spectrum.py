@@ -35,12 +35,12 @@ class Spectrum:
         if rank <= last:
             return float(self.remainders[int(rank)])
         decay = max(0.0, math.log2(self.remainders[last // 2] / self.remainders[last]))
-        return float(self.remainders[last] * (last / rank) ** decay)
+        return max(float(self.remainders[last] * (last / rank) ** decay), 1e-300)
 
     def eigenvalue(self, rank: float) -> float:
         """About the largest that so many pivots leave: what one more takes from the trace."""
         left = self.remainder(rank)
-        decay = math.log2(self.remainder(rank / 2) / left)
+        decay = math.log2(self.remainder(rank / 2)) - math.log2(left)
         return left * max(1, min(1 + self.n / rank * decay, self.n / rank))
 
     def ranks(self) -> FloatArray:

@@ -1,7 +1,5 @@
 """Tiles that are made once: for any kernel, in either precision, and within `memory`."""
 
-import gc
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -85,7 +83,6 @@ def test_one_set_of_a_users_tiles_serves_every_column_and_goes_with_the_solve(mo
         made[memory] = kernel.entries / 1101**2
         assert miss(fit.predict(X)[..., 0], expected) < 1e-6
     assert made[1e8] < 1 < made[1.3e7] < made[7e6] / 2
-    gc.collect()
     assert not kept._stores
 
 
@@ -114,3 +111,26 @@ def test_only_a_lost_workers_panels_change_hands():
     assert all(set(before[worker]) <= set(after[worker]) for worker in "ac")
     moved = [p for worker in "ac" for p in again[worker] if p not in after[worker]]
     assert sum(moved) <= 60
+
+
+@pytest.mark.parametrize("rank", [0, 1, 60, 95])
+def test_a_kernel_of_any_low_rank_is_costed_and_solved(rank):
+    rows, y = RNG.normal(size=(400, 95)) * (np.arange(95) < rank), RNG.normal(size=400)
+    K = rows @ rows.T
+    found = solve(Linear(), rows, y, -3, method="blockwise").predict(rows)
+    expected = K @ np.linalg.solve(K + 400 * np.exp(-3) * np.eye(400), y)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_single_precision_that_overflows_past_its_sample_gives_way_to_double(monkeypatch):
+    class Overflowing(Cosh):
+        def float32_tiles(self, A, B):
+            made = super().float32_tiles(A, B)
+            return made if len(A) < 300 else lambda *where: made(*where) * 1e60
+
+    routes = plan.routes
+    monkeypatch.setattr(plan, "LARGE", 0)
+    monkeypatch.setattr(plan, "routes", lambda *given: [routes(*given)[2]])
+    found = solve(Overflowing(), X, Y, -6, method="blockwise").predict(X)
+    K = np.cosh(T)
+    assert miss(found, K @ np.linalg.solve(K + 1101 * np.exp(-6) * np.eye(1101), Y)) < 1e-6
