@@ -4,6 +4,7 @@ import getpass
 import os
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -86,9 +87,11 @@ def test_a_noisy_study_survives_a_host_that_reboots(lab, gated, hosts, site):
 
 def test_a_killed_driver_leaves_nothing_running(lab, gated, site):
     command = gated.command(cluster="distributed.SSHCluster", workers=1, options=site.options())
-    driver = lab.start(*command, prefix=site.desk)
-    gated.wait_for(driver, gated.held)
-    driver.kill()
+    with TemporaryDirectory(dir="/run") as own:  # each host has a /run of its own
+        driver = lab.start(*command, prefix=[*site.desk, "env", f"TMPDIR={own}"])
+        [worker] = gated.wait_for(driver, gated.held)
+        assert not Path(f"/proc/{worker}/root{own}").exists()
+        driver.kill()
     lab.wait_for(site.idle, seconds=40)
 
 

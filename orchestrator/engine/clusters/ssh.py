@@ -145,7 +145,9 @@ class Ssh:
 
     @contextmanager
     def connect(self, cube: Path) -> Iterator[Client]:
-        with quiet_dask(self._settings()), _event_loop() as loop, ExitStack() as stack:
+        # The hosts are sent Dask's settings, and lack this process's temporary folder.
+        settings = {"temporary-directory": dask.config.get("temporary-directory", None)}
+        with quiet_dask(settings | self._settings()), _event_loop() as loop, ExitStack() as stack:
             scheduler = {"dashboard_address": self.profile.dashboard, "dashboard": True}
             if dask.config.get("distributed.comm.require-encryption"):
                 scheduler["protocol"] = "tls"

@@ -41,6 +41,7 @@ if __name__ == "__main__":
     arguments = json.loads(input())
     dask.config.update(dask.config.global_config, arguments.pop("config"))
     # Dask imports from a folder in here. In /tmp itself, another user could have made it first.
-    with TemporaryDirectory(dir=dask.config.get("temporary-directory", None)) as private:
-        dask.config.set({"temporary-directory": private})
+    with TemporaryDirectory() as private:
+        folder = dask.config.get("temporary-directory", None) or private
+        dask.config.set({"temporary-directory": folder})
         asyncio.run(serve(**arguments))
