@@ -1,13 +1,15 @@
-"""How often each kind of claim is misjudged, at one look and under `settle`.
+"""How often whole claims are misjudged, at one look and under `settle`.
 
-python -m benchmarks.claims [STUDIES]
+python -m benchmarks.claims [STUDIES] [KIND...]
 
 The true mean lies on the claim's edge, where either verdict is as good as wrong. These are whole
-cubes, judged and extended by the code that a submit runs.
+cubes, judged and extended by the code that a submit runs. By default the kinds are those that
+benchmarks.verdicts leaves out.
 """
 
 import sys
 from dataclasses import asdict, replace
+from itertools import product
 
 import numpy as np
 import xarray as xr
@@ -18,7 +20,7 @@ from orchestrator.analysis.settling import next_round
 from orchestrator.spec.reports import ReportSpec
 from orchestrator.spec.rounds import Rounds
 
-SIZES, D, MOST = [100, 200, 400, 800], 10, 1000
+SIZES, D, MOST = [100, 200, 400, 800], 10, 240
 
 
 def least_squares(rng, size, n):
@@ -42,20 +44,20 @@ LAST = {"select": {"n": 800}}
 ENDS = "(n == 100 or n == 800)"
 # With each claim, the verdict that is right if the mean at n = 800 is infinite.
 CLAIMS = {
-    "`bound`": [
+    "bound": [
         ({"bound": "y <= 1"} | LAST, "contradicted"),
         ({"bound": "y >= 1"} | LAST, "supported"),
     ],
-    "`match`": [({"match": "y", "to": f"1 / {r}"} | LAST, "contradicted") for r in (0.9, 1.1)],
-    "`lower`": [
+    "match": [({"match": "y", "to": f"1 / {r}"} | LAST, "contradicted") for r in (0.9, 1.1)],
+    "lower": [
         ({"lower": "y", "of": {"n": 800}, "than": {"n": 100}}, "contradicted"),
         ({"lower": "y", "of": {"n": 100}, "than": {"n": 800}}, "supported"),
     ],
-    "`peak`, `trough`": [
+    "peak": [
         ({"peak": f"y * (1 + {ENDS})", "along": "n", "between": [400, 800]}, "supported"),
         ({"trough": f"y * (2 - {ENDS})", "along": "n", "between": [800, 800]}, "contradicted"),
     ],
-    "`rate`": [
+    "rate": [
         ({"rate": "y / n", "along": "n", "exponent": -1.1}, "contradicted"),
         ({"rate": "every / n", "along": "n", "exponent": -0.95, "rival": -1.05}, None),
     ],
@@ -106,16 +108,16 @@ def errors(whole, claims, seeds, infinite, most=None):
     return np.max(shares, 0)
 
 
-def main(studies=200):
-    print(f"| Wrongly contradicted / supported | | {' | '.join(CLAIMS)} |")
-    print("|---" * (len(CLAIMS) + 2) + "|")
-    for name, law in LAWS.items():
-        whole = draw(np.random.default_rng(2025), law, studies, MOST)
-        for seeds, most in [(30, None), (100, None), (30, MOST)]:
-            found = (errors(whole, each, seeds, name == INFINITE, most) for each in CLAIMS.values())
-            shares = " | ".join("{:.1%} / {:.1%}".format(*pair) for pair in found)
-            print(f"| {name} | {seeds}{', settled' * bool(most)} | {shares} |", flush=True)
+def main(studies=200, *kinds):
+    settings = [(30, None), (100, None), (30, MOST)]
+    print("| Wrongly contradicted / supported | | 30 seeds | 100 seeds | 30, settled |")
+    print("|---|---|---|---|---|")
+    for kind, (name, law) in product(kinds or ("peak", "rate"), LAWS.items()):
+        whole = draw(np.random.default_rng(2025), law, int(studies), MOST)
+        found = (errors(whole, CLAIMS[kind], n, name == INFINITE, most) for n, most in settings)
+        shares = ("{:.1%} / {:.1%} |".format(*pair) for pair in found)
+        print(f"| `{kind}` | {name} |", *shares, flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

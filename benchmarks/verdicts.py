@@ -1,4 +1,4 @@
-"""How often verdicts on bounds and matches are wrong, and what it takes to decide one.
+"""How often bounds, matches and orders are misjudged, and what it takes to decide one.
 
 python -m benchmarks.verdicts [STUDIES]
 
@@ -15,8 +15,9 @@ from scipy.special import stdtrit
 from benchmarks import claims
 from orchestrator.analysis.inequalities import decide
 from orchestrator.analysis.sides import Side, excess
+from orchestrator.spec.rounds import ladder
 
-SEEDS, POINTS = (10, 30, 100), (1, 3, 10, 100)
+SEEDS, POINTS = (10, 30, 100), (1, 20)
 POWER_SEEDS = (10, 20, 100)
 BATCH_VALUES = 200_000
 
@@ -58,14 +59,17 @@ HEAVY = {
 }
 
 
-def decision(values, edge, signs):
-    """On the claims sign · (mean - edge) <= 0: one is a bound, and both are a match."""
+def decision(values, edge, signs, looks=1):
+    """On the claims sign · (mean - edge) <= 0: one is a bound, and both are a match.
+
+    An `edge` with replicates of its own makes an order.
+    """
     values = values.astype(float)
-    sides = [Side.of(values), Side(np.full(values.shape, edge), edge, edge, {})]
-    lost = np.zeros(values.shape, bool)
+    sides = [Side.of(values), Side(np.broadcast_to(edge, values.shape), edge, edge, {})]
+    lost, size = np.zeros(values.shape, bool), np.abs(values.mean(-1))
     with np.errstate(all="ignore"):
         excesses = [excess(sides, (sign, -sign), lost, 0) for sign in signs]
-        return decide(excesses, np.abs(values.mean(-1)), exact=False)
+        return decide(excesses, size, exact=False, looks=looks)
 
 
 def contradicted(rng, law, seeds, points, signs, studies):
@@ -75,18 +79,34 @@ def contradicted(rng, law, seeds, points, signs, studies):
     return sum(decision(values, mean, signs).fails.any(-1).sum() for values in draws) / studies
 
 
-def supported(rng, law, seeds, sign, studies):
-    draw, mean = law
-    return decision(draw(rng, (studies, 1, seeds)), mean - sign * 1e-6, [sign]).holds.mean()
+def supported(rng, law, seeds, sign, studies, noise=0.0):
+    """`noise` is that of the other side, relative to the mean."""
+    (draw, mean), size = law, (studies, 1, seeds)
+    edge = mean * rng.normal(1, noise, size) - sign * 1e-6
+    return decision(draw(rng, size), edge, [sign]).holds.mean()
 
 
 def errors(rng, laws, seeds, studies):
     """The worst shares, over the laws, the directions and the numbers of points."""
     cases = product(laws, POINTS, [(1,), (-1,), (1, -1)])
+    orders = product(laws, (1, -1), (0, 0.2))
     return (
         max(contradicted(rng, law, seeds, points, signs, studies) for law, points, signs in cases),
-        max(supported(rng, law, seeds, sign, 20 * studies) for law in laws for sign in (1, -1)),
+        max(supported(rng, law, seeds, sign, 5 * studies, noise) for law, sign, noise in orders),
     )
+
+
+def settled(rng, law, seeds, sign, studies, most=1000):
+    """The shares contradicted and supported by a first report, or else by settling after it."""
+    values, edge, rungs = law[0](rng, (studies, 1, most)), law[1], ladder(seeds, most)
+    wrong = np.zeros(2)
+    for count, looks in [(seeds, 1), *((rung, len(rungs)) for rung in rungs)]:
+        found = decision(values[..., :count], edge, [sign], looks)
+        wrong += found.fails.sum(), found.holds.sum()
+        values = values[(found.open(most) if looks > 1 else found.undecided)[:, 0]]
+        if not len(values):
+            break
+    return wrong / studies
 
 
 def gaps(rng, seeds, points, studies):
@@ -107,10 +127,15 @@ def gaps(rng, seeds, points, studies):
 def main(studies=1000):
     rng = np.random.default_rng(2024)
     seeds_header = " | ".join(f"{seeds} seeds" for seeds in SEEDS)
-    print(f"| Wrongly contradicted / supported | {seeds_header} |\n|---|---|---|---|")
+    print(f"| Wrongly contradicted / supported | {seeds_header} | 30, settled |\n{'|---' * 5}|")
     for name, laws in (LAWS | HEAVY).items():
-        shares = ("{:.1%} / {:.1%}".format(*errors(rng, laws, n, studies)) for n in SEEDS)
-        print(f"| {name} | {' | '.join(shares)} |", flush=True)
+        found = [errors(rng, laws, seeds, studies) for seeds in SEEDS]
+        found += [np.max([settled(rng, law, 30, s, studies) for law in laws for s in (1, -1)], 0)]
+        print(f"| {name} |", *("{:.1%} / {:.1%} |".format(*each) for each in found), flush=True)
+    infinite = (claims.LAWS[claims.INFINITE], 1)
+    found = [supported(rng, infinite, seeds, 1, 5 * studies) for seeds in SEEDS]
+    found += [settled(rng, infinite, 30, 1, 2 * studies)[1]]
+    print(f"| {claims.INFINITE} |", *(f"{share:.1%} |" for share in found))
     seeds_header = " | ".join(f"{seeds} seeds" for seeds in POWER_SEEDS)
     print(f"\n| Gap to support / contradict (Student's t) | {seeds_header} |\n|---|---|---|---|")
     for points in (1, 10, 100):

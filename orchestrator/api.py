@@ -279,7 +279,8 @@ class Submission:
         from orchestrator.engine.planning.rounds import reaching
         from orchestrator.engine.progress import duration
 
-        scope = Scope.of(_opened(self.cube), study.reports.over)
+        # A dry run has not stored its looks.
+        scope = replace(Scope.of(_opened(self.cube), study.reports.over), rounds=study.rounds)
         wanted = next_round(scope, study.reports, study.rounds)
         if not wanted.open:
             return wanted.lines(), None

@@ -20,6 +20,7 @@ labels:
   variance_bound_sharp: sharp bound
   bias_intrinsic + bias_reweighting: Theorem 4.5
 expect:
+  - {name: The variance peaks near n = d, peak: variance, along: n, between: [0.8 * d, 1.25 * d]}
   - {name: Theorem 4.4, bound: variance <= variance_bound}
   - {name: The sharp variance bound, bound: variance <= variance_bound_sharp}
 figures:

@@ -25,6 +25,7 @@ expect:
     exponent: -2 * alpha_target / (2 * alpha_target + d)
     side: at_most
     select: {estimator: satl, alpha: 2}
+  - {name: SATL beats its baselines, lower: risk, of: {estimator: satl}}
 compare:
   - {output: risk, across: estimator, baseline: target_only, select: {n_source: 1500}}
 figures:

@@ -26,6 +26,7 @@ expect:
     exponent: -2 * alpha / (2 * alpha + d)
     side: at_most
     select: {estimator: satl}
+  - {name: SATL beats its baselines, lower: risk, of: {estimator: satl}}
 compare:
   - {output: risk, across: estimator, baseline: target_only, select: {n: 150}}
 figures:

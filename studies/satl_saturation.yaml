@@ -17,6 +17,7 @@ expect:
     rate: risk
     along: n
     exponent: -4 * order / (4 * order + d)
+    rival: -2 * alpha / (2 * alpha + d)
     tolerance: 0.05
     side: at_least
     best: C

@@ -3,7 +3,7 @@
 A page's Python blocks run in order, in a folder made by `orchestrator init`. A block that follows
 `<!-- file: NAME -->` is saved as NAME, one that follows `<!-- edit: NAME -->` is a diff to it, and
 one that follows `<!-- not run -->` is left alone. The tutorial's commands run too, and each of its
-text blocks is part of what they have printed.
+text blocks is part of what they have printed, where … stands for the rest of a line.
 """
 
 import re
@@ -75,7 +75,11 @@ def test_examples_run(lab, page, shared_client, monkeypatch):
             printed += "".join(command(line, shared_client) for line in text.splitlines())
         elif page == TUTORIAL and language == "text":
             for line in text.splitlines():
-                assert worded(line, to_the_last_digit) in map(worded, printed.splitlines())
+                start, cut, _ = line.partition(" …")
+                found = (
+                    each.strip()[: len(start) if cut else None] for each in printed.splitlines()
+                )
+                assert worded(start, to_the_last_digit) in map(worded, found)
     for cube in Path("results").glob("*.zarr"):
         assert not (orchestrator.open_cube(cube)["status"] == 2).any()
 

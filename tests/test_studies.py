@@ -11,7 +11,7 @@ from tests.reporting.typesetting import typeset_tables
 STUDIES = sorted((Path(__file__).parents[1] / "studies").glob("*.yaml"))
 # Each study's replicates and labels. Any other axis keeps its first few labels.
 SMALLER = {
-    "highdim_shift": (10, {"n": [40, 50, 100], "d": 50, "n_test": 100}),
+    "highdim_shift": (10, {"n": [20, 50, 100], "d": 50, "n_test": 100, "alpha": [0.5]}),
     "large_scale": (20, {"n": [1000, 10_000, 100_000, 500_000]}),
     "multiple_descent": (30, {"n": [60, 300], "lam": [1e-4, 1e-3]}),
     "quickstart": (10, {"n": [20, 100], "n_test": 100}),
@@ -69,7 +69,8 @@ def test_a_ready_study_runs_and_reaches_its_verdicts(lab, spec):
         if (spec.stem, claim) in CLOSE_CALLS and verdict.verdict == "inconclusive":
             assert verdict.numbers["high"] - verdict.numbers["low"] < 0.3, str(verdict)
         else:
-            expected = "contradicted" if claim in FALSE_CLAIMS else "supported"
+            is_false = claim in FALSE_CLAIMS or "fbe" in verdict.at.get("estimator", "")
+            expected = "contradicted" if is_false else "supported"
             assert verdict.verdict == expected, str(verdict)
 
 

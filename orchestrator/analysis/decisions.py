@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from orchestrator.analysis.tails import TAIL_SEEN, tail_size
+from orchestrator.spec.rounds import FIRST_RUNG
 
 PROJECTED_COUNTS = [m * 10**p for p in range(1, 6) for m in (1, 1.5, 2, 3, 4, 5, 7)] + [10**6]
 TAIL_KNOWN = 100  # fewer replicates cannot tell a heavy tail from a long one
@@ -108,7 +109,8 @@ class Decision:
         room = self.undecided & (self.uppers[0].count < most)
         may_hold = (self._holds(most, True, errors=errors) & room) | ~self.undecided
         may_fail = self._fails(most, True, errors=errors)
-        return room & (may_hold.all(-1, keepdims=True) | may_fail)
+        too_early = self.uppers[0].count < FIRST_RUNG  # to trust a standard error
+        return room & (may_hold.all(-1, keepdims=True) | may_fail | too_early)
 
     @cached_property
     def needed(self) -> Any:

@@ -115,7 +115,7 @@ def _judge(
     replicates = "" if roles.exact else f" ({caveats.replicates(fewest, curve.marks)})"
     finding = (
         f"The {extreme} mean is {means[leader]:.4g}, at {label(leader)}, {here} the range. It is "
-        f"clearly {'above' if sign > 0 else 'below'} {beaten:,} of the "
+        f"clearly {'above' if sign > 0 else 'below'} {beaten:,} of "
         f"{counted(rivals.size, 'label')} {there} it{replicates}; the nearest is "
         f"{means[nearest]:.4g}, at {label(nearest)}."
     )

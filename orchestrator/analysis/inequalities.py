@@ -37,18 +37,21 @@ def decide(
     claims: Sequence[Excess],
     size: Array,
     exact: bool,
-    chances: tuple[int, int] = (1, 1),
+    candidates: tuple[int, int] = (1, 1),
+    looks: int = 1,
     strict: bool = False,
 ) -> Decision:
     """`size` is that of the two sides, for rounding. Equal sides fail a `strict` claim.
 
     To be supported a claim must pass at every point, so each is tested at the whole risk. Any point
-    could refute it by luck, so there the points share it. The risk is also shared among the other
-    `chances` to pass and to fail by luck: each look at the results, and each tuned candidate.
+    could refute it by luck, so there the points share it. So do the `candidates` that could pass,
+    and that could fail, by luck; and the `looks` of `settle`. Those spend only half of it, since a
+    report without them may have come first.
     """
     slack = np.where(np.isfinite(size), ROUNDING * size, 0)
     points = np.maximum(np.sum(~np.isnan(size), -1, keepdims=True), 1)
-    to_hold, to_fail = RISK / chances[0], RISK / (chances[1] * len(claims) * points)
+    risk = RISK / (2 * looks) if looks > 1 else RISK
+    to_hold, to_fail = risk / candidates[0], risk / (candidates[1] * len(claims) * points)
     uppers = [_limit(claim, 1, to_hold, exact) for claim in claims]
     lowers = [_limit(claim, -1, to_fail, exact) for claim in claims]
     return Decision(

@@ -126,9 +126,6 @@ def decide_pair(
         sides.append(replace(side, changes=changes, error=sample.errors[place]))
     lost = np.asarray(sample.lost.any(0))
     claims = [excess(sides, pair, lost, least_se) for pair in weights]
-    # Rounds spend only half of the risk, since a report without them may have come first.
-    looks = 2 * roles.looks if roles.looks > 1 else 1
-    chances = (candidates[0] * looks, candidates[1] * looks)
     size = np.where(sample.undefined, np.nan, np.abs(sample.means[0]).max(0))
-    decision = decide(claims, size, roles.exact, chances, strict=is_order)
+    decision = decide(claims, size, roles.exact, candidates, roles.looks, strict=is_order)
     return replace(decision, among=~sample.undefined), sides

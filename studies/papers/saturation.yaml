@@ -17,11 +17,13 @@ expect:
     rate: risk
     along: n
     exponent: -min(s, 2) / (s + 0.5)
+    rival: -s / (s + 0.5)
     select: {estimator: ridge}
   - name: Flow and cut-off do not
     rate: risk
     along: n
     exponent: -s / (s + 0.5)
+    rival: -min(s, 2) / (s + 0.5)
     select: {estimator: [flow, cutoff]}
 figures:
   - {name: main, x: n, y: risk, hue: estimator, col: s, log: xy}
