@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import zipfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -70,10 +71,10 @@ def everything(files):
     return b"\n".join([*map(str.encode, [*files, *texts]), *files.values()])
 
 
-def recomputed(lab, monkeypatch, folder="referee"):
+def recomputed(lab, monkeypatch, folder="referee", **options):
     monkeypatch.chdir(folder)
     [cube] = Path().rglob("*.zarr")
-    old, new = orchestrator.open_cube(cube), lab.submit(out="again.zarr")
+    old, new = orchestrator.open_cube(cube), lab.submit(out="again.zarr", **options)
     assert (new["status"] == 1).all(), new["cell_error"].values
     outputs = [name for name in new if not name.startswith(("cell_", "solver_"))]
     xr.testing.assert_allclose(old[outputs].reindex_like(new), new[outputs], rtol=TOL, atol=0)
@@ -152,6 +153,45 @@ def test_a_bundle_has_the_code_that_ran_and_no_value_from_the_environment(lab, m
     assert b"MY_SETTING" in files["README.md"] and b"mix 2 versions" in files["README.md"]
     assert b"kept-to-myself" not in everything(files)
     assert socket.gethostname().encode() in files["results/study.report/index.html"]
+
+
+@pytest.mark.slow
+def test_files_that_cells_open_and_import_come_too_but_no_private_one(lab, monkeypatch):
+    far = Path("far/away/offset.txt").resolve()
+    lab.write(far, "1")
+    lab.write("project/data/scale.txt", "2")
+    lab.write("project/code/later.py", "POWER = 3")
+    lab.write("project/code/.env", "A=private-words")
+    lab.write("project/code/settings.yaml", "shift: 4\npassword: hunter2\n")
+    lab.write(
+        "project/code/mine.py",
+        f"""
+        import importlib, pathlib
+        HERE = pathlib.Path(__file__).parent
+        def run(n: int, api_key: str):
+            if (HERE / ".env").exists():
+                (HERE / ".env").read_text()
+            y = float((HERE.parent / "data/scale.txt").read_text())
+            y *= n ** importlib.import_module("later").POWER
+            y += float((HERE / "settings.yaml").read_text().split()[1])
+            return {{"y": y + float(open("{far}").read())}}
+        """,
+    )
+    lab.write(
+        "project/code/s.yaml", "experiment: mine.py:run\ngrid: {n: [1, 2], api_key: abcd1234}"
+    )
+    with chdir("project/code"):
+        assert (
+            lab.submit(spec="s.yaml", out="../../a.zarr", client=None, workers=1)["status"] == 1
+        ).all()
+    for folder in ("project", "far"):
+        shutil.rmtree(folder)
+    files, said = unpacked("a.zarr", "--anonymous")
+    assert "study/.env is left out" in said and "data/scale.txt" in files
+    for private in ("private-words", "hunter2", "abcd1234", "away", str(Path.cwd())):
+        assert private.encode() not in everything(files)
+    again = recomputed(lab, monkeypatch, "referee/study", client=None, workers=1)
+    assert again["y"].values.tolist() == [7, 21]
 
 
 def test_a_notebooks_function_and_a_dict_become_files(lab, notebook, monkeypatch):  # noqa: F811

@@ -32,7 +32,7 @@ class Layout:
     @cached_property
     def renames(self) -> dict[str, str]:
         study, _, home = self.sources.folders
-        paths = [*self.names, *map(str, self._outside)]
+        paths = [*self.names, *(str(f) for f in self._outside if not self._is_wide(f))]
         new = {study: "."} | {path: self._from_study(path) for path in paths if path[0] == "/"}
         new |= {f"~{k.removeprefix(home)}": v for k, v in new.items() if k.startswith(f"{home}/")}
         for text, name in self.references.items():
@@ -41,9 +41,10 @@ class Layout:
         return {old: path for old, path in new.items() if old != "/"}
 
     def _from_study(self, name: str) -> str:
+        path = Path(name)
         for number, folder in enumerate(self._outside, 1):
-            if Path(name).is_relative_to(folder):
-                return str(f"outside/{number}" / Path(name).relative_to(folder))
+            if folder == path.parent or (path.is_relative_to(folder) and not self._is_wide(folder)):
+                return str(f"outside/{number}" / path.relative_to(folder))
         return name
 
     @cached_property
@@ -51,7 +52,12 @@ class Layout:
         """A folder is kept whole from the top, so that what is in it finds its neighbours."""
         folders = {*(Path(name).parent for name in self.names), *map(Path, self.sources.roots)}
         folders = {folder for folder in folders if folder.is_absolute()}
-        return sorted(folder for folder in folders if not folders.intersection(folder.parents))
+        whole = {folder for folder in folders if not self._is_wide(folder)}
+        return sorted((f for f in folders if not whole.intersection(f.parents)), reverse=True)
+
+    def _is_wide(self, folder: Path) -> bool:
+        """Whether it lies above the home, so that the names within it say whose that is."""
+        return folder in Path(self.sources.folders[2]).parents
 
 
 def renamed(text: str, renames: Mapping[str, str]) -> str:

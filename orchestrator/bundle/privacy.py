@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from orchestrator.bundle.layout import renamed
-from orchestrator.programs.credentials import SHORTEST, blanked
+from orchestrator.programs.credentials import BLANK, NAME, blanked
 
 ANONYMOUS = "anonymous"
 _NOBODY = {"", "root", "user", "admin", "ubuntu", "runner", "jovyan", "localhost"}
@@ -45,7 +45,6 @@ class Censor:
     """
 
     renames: Mapping[str, str]
-    environment: Iterable[str]
     names: Iterable[str] = ()
     folders: Iterable[str] = ()
     _paths: dict[str, str] = field(default_factory=dict)
@@ -53,19 +52,19 @@ class Censor:
     def value(self, value: Any) -> Any:
         """A label, or any nest of them."""
         if isinstance(value, dict):
-            return {self.value(key): self.value(item) for key, item in value.items()}
+            secret = {k for k, v in value.items() if isinstance(v, str) and re.fullmatch(NAME, k)}
+            return {
+                self.value(k): BLANK if k in secret else self.value(v) for k, v in value.items()
+            }
         if isinstance(value, list | tuple):
             return type(value)(map(self.value, value))
-        return self._text(value) if isinstance(value, str) else value
+        return self._text(blanked(value, is_python=True)) if isinstance(value, str) else value
 
     def source(self, text: str) -> str:
         """Code or settings, whose comments and docstrings are prose."""
         return _REMARKS.sub(lambda remark: self._anonymous(remark[0]), self._text(text))
 
     def prose(self, text: str) -> str:
-        for name in self.environment:
-            if len(value := os.environ.get(name, "")) >= SHORTEST:
-                text = text.replace(value, f"${name}")
         return self._anonymous(self._text(blanked(text)))
 
     def identifies(self, content: bytes) -> bool:

@@ -1,6 +1,8 @@
 """From a cube, and the sources that it kept, to a bundle."""
 
 import io
+import os
+import re
 import shlex
 import socket
 import zipfile
@@ -23,11 +25,13 @@ from orchestrator.cube.disk import replacing
 from orchestrator.cube.exporting import write_copy
 from orchestrator.cube.layout import Status
 from orchestrator.cube.sources import Files, Sources, read_file
+from orchestrator.engine.planning.inputs import ON_WORKERS
 from orchestrator.engine.provenance import PACKAGE
 from orchestrator.errors import InputError
 from orchestrator.formulas import GREEK
 from orchestrator.locations import Location, is_within
 from orchestrator.programs.credentials import BLANK, is_editable
+from orchestrator.programs.watching import ABSENT, FILE
 from orchestrator.reporting.assembly import build_report
 from orchestrator.spec.grid import Grid, assignments
 from orchestrator.spec.study import slug
@@ -35,6 +39,7 @@ from orchestrator.version import VERSION
 
 MAX_LISTED = 20
 _AGAIN = "Submit its study again, which keeps finished cells and stores its files."
+_SEALED = f"({ON_WORKERS})?key "  # a digest under its author's own key
 _LOCAL = {"command", "sources", "opened"}  # of a root or a run
 _IDENTIFYING = {"host", "cluster", "git_commit", "git_dirty", "reused_from"}
 
@@ -54,6 +59,14 @@ def write_bundle(cube: Location, target: Path, anonymous: bool) -> list[str]:
             for name, content in files.items():
                 add_file(archive, name, content)
     return [*contents.caveats, *bundle.notes, *bundle.doubts]
+
+
+def _opened(run: dict[str, Any]) -> Files:
+    """All the files that a run's cells read, whether or not they were kept."""
+    seen = {what: digest for each in run.get("seen", {}).values() for what, digest in each.items()}
+    read = [what for what in seen if what.startswith(FILE) and not seen[what].endswith(ABSENT)]
+    names = [os.path.normpath(what.removeprefix(f"{FILE} ")) for what in read]
+    return {name: run.get("opened", {}).get(name) for name in names}
 
 
 @dataclass
@@ -134,7 +147,7 @@ class _Bundle:
     def _digests(self) -> Files:
         """Each file at its latest."""
         each = [
-            *(run.get("opened", {}) for run, _ in self._runs),
+            *(_opened(run) for run, _ in self._runs),
             *(s.files for s in self._records),
         ]
         return {name: digest for files in each for name, digest in files.items()}
@@ -146,7 +159,7 @@ class _Bundle:
 
     @cached_property
     def _censor(self) -> Censor:
-        censor = Censor(self._layout.renames, self.latest.environment)
+        censor = Censor(self._layout.renames)
         if not self.anonymous:
             return censor
         hosts = {socket.gethostname(), *(run.get("host", "") for run in self.contents.store.runs)}
@@ -159,7 +172,7 @@ class _Bundle:
         wanted = {place(name): digest for name, digest in self._digests.items()}
         if any(run.get("accepted") for run in store.runs):
             for run, sources in self._runs:
-                then = run.get("opened", {}) | (sources.files if sources else {})
+                then = _opened(run) | (sources.files if sources else {})
                 if older := {k: v for k, v in then.items() if v != self._digests[k]}:
                     wanted |= {f"earlier/run-{run['id']}/{place(k)}": v for k, v in older.items()}
                     self.notes.append(
@@ -168,14 +181,16 @@ class _Bundle:
         files = {}
         for name, digest in wanted.items():
             content = read_file(store.storage, digest)
-            if digest and content is None:
+            if content is None and digest and digest in self.latest.files.values():
                 raise InputError(f"{store.path} has a damaged copy of {name}. {_AGAIN}")
             if content is not None and is_editable(name, content):
                 text = self._censor.source(content.decode(errors="surrogateescape"))
                 content = text.encode(errors="surrogateescape")
                 self.notes += [f"A credential in {name} reads {BLANK}."] * (BLANK in text)
             if content is None:
-                self.notes.append(f"{name} is left out: it may hold a credential, or is too large.")
+                self.notes.append(
+                    f"{name} is left out: it may be private, or it could not be kept."
+                )
             elif self._censor.identifies(content):
                 self.notes.append(f"{name} is left out, since it would identify the authors.")
             else:
@@ -186,7 +201,8 @@ class _Bundle:
         def public(record: Any) -> Any:
             if not isinstance(record, dict):
                 return record
-            return {k: public(v) for k, v in record.items() if "environment variable" not in k}
+            kept = {k: v for k, v in record.items() if not re.match(_SEALED, str(v))}
+            return {k: public(v) for k, v in kept.items() if "environment variable" not in k}
 
         stored, censor = self.contents.store.attrs, self._censor
         hidden = _LOCAL | (_IDENTIFYING if self.anonymous else set())
@@ -219,6 +235,7 @@ class _Bundle:
             if (value := attrs["spec"].get(key)) and str(spec.get(key)).strip() != str(value):
                 spec[key] = value
         yaml.dump(spec, text)
+        self.notes += [f"A credential in study.yaml reads {BLANK}."] * (BLANK in text.getvalue())
         return self._censor.source(text.getvalue())
 
     def _censored(self) -> Contents:

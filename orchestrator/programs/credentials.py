@@ -3,6 +3,8 @@
 import os
 import re
 
+from orchestrator.programs.environment import credentials
+
 BLANK = "WITHHELD"
 SHORTEST = 8  # anything shorter would be found by chance
 MAX_SETTINGS_BYTES = 100_000
@@ -20,7 +22,7 @@ _IN_URL = re.compile(r"(?P<before>://[^\s/:@]+:)[^\s/@{}]+(?=@)")
 def secret_values() -> set[str]:
     """The values of the environment variables that are named like credentials."""
     named = {value for name, value in os.environ.items() if re.fullmatch(NAME, name)}
-    return {value for value in named if len(value) >= SHORTEST}
+    return {value for value in {*named, *credentials().values()} if len(value) >= SHORTEST}
 
 
 def blanked(text: str, is_python: bool = False) -> str:

@@ -2,6 +2,8 @@ import re
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.legend import Legend
 
 import orchestrator
 from orchestrator.errors import InputError
@@ -130,3 +132,41 @@ def test_log_axes_of_any_range_have_a_few_distinct_ticks():
         assert 3 <= len(set(RoundFormatter().format_ticks(ticks))) == len(ticks) <= 7
     labels = RoundFormatter().format_ticks(RoundLocator().tick_values(950, 3150))
     assert all(re.fullmatch(r"\d+", label) for label in labels)
+
+
+def drawn(style=None, **plot):
+    def outputs(n, C, d, noise, **_):
+        risk = (1 + (C - 1 - d) ** 2) / n
+        return {"risk": risk * noise(0.1), "risk_theory": risk, "bias": risk * noise(0.1) / 2}
+
+    grid = {"n": [10, 20, 40], "C": [1, 2, 3, 4], "d": [1, 2], "seed": [0, 1, 2]}
+    ds = make_cube(grid, outputs, figures=[{"name": "it", "x": "n", **plot}])
+    return build_report(ds, style=style).figures["it"].draw()
+
+
+@pytest.mark.parametrize(
+    "plot",
+    [
+        {"y": ["risk", "bias"], "hue": "C", "col": "d", "reference": ["risk_theory", "0.1"]},
+        {"y": ["risk", "bias"], "hue": "C", "col": "y", "row": "d", "reference": "risk_theory"},
+        {"y": "risk", "col": "d", "best": "C", "near": 3},
+    ],
+)
+def test_no_legend_says_the_same_twice(plot):
+    legends = [[text.get_text() for text in each.texts] for each in drawn(**plot).findobj(Legend)]
+    assert all(len(set(words)) == len(words) for words in legends)
+    assert {f"$C$ = {label}" for label in (1, 2, 3, 4)} <= {w for words in legends for w in words}
+
+
+@pytest.mark.parametrize(
+    ("colours", "expected"),
+    [
+        ("'r', 'g', 'b', 'k', 'y'", ["#ff0000", "#008000", "#0000ff", "#000000"]),
+        ("'000000', 'ff0000'", ["#000000", "#550000", "#aa0000", "#ff0000"]),
+    ],
+)
+def test_a_styles_colours_reach_numeric_hues(tmp_path, colours, expected):
+    (style := tmp_path / "mine.mplstyle").write_text(f"axes.prop_cycle: cycler(color=[{colours}])")
+    figure = drawn(style, y="risk", hue="C", select={"d": 1})
+    assert [to_hex(line.get_color()) for line in figure.legends[0].legend_handles] == expected
+    assert {to_hex(line.get_color()) for line in figure.axes[0].lines} == {*expected}

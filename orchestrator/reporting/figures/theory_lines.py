@@ -41,7 +41,8 @@ def add_theories(
                 line = with_path(line, theory.text, series.formulas.get(theory.text, {}), plot)
                 pairs += [(curve, line)] * (line.is_drawn or theory.exact)
         labelled = theory.text in labeller.names and (len(theories) == 1 or not theory.exact)
-        name = labeller.name(theory.text) if labelled or not alone else "theory"
+        is_the_theory = alone and (theory.exact or len(theories) == 1)
+        name = "theory" if is_the_theory and not labelled else labeller.name(theory.text)
         if plot.kind == "scatter":
             name = "equality" if theory.text == plot.x else labeller.name(theory.text)
             _add_shape(panel, pairs, name, 1 + _place(theory, theories), None)

@@ -40,7 +40,12 @@ def split_entries(chart: Chart) -> tuple[Entries, list[Entries]]:
     union = {style: entry for entries in own for style, entry in entries.items()}
     pairs = [(union[style], entry) for entries in own for style, entry in entries.items()]
     common: Entries = {}
-    if all(a == b for a, b in pairs) and (len(own) > 1 or not any(a.slope for a, _ in pairs)):
+    colours = {
+        (entry, style.colour, style.ramp) for style, entry in union.items() if style.kind == "data"
+    }
+    if len(colours) > len({entry for entry, _, _ in colours}):
+        pass  # the same words have another colour in another panel
+    elif all(a == b for a, b in pairs) and (len(own) > 1 or not any(a.slope for a, _ in pairs)):
         common, own = union, [{} for _ in own]
     elif len(own) > 1 and len(union) > 2 and all(a.name == b.name != "" for a, b in pairs):
         varying = {
@@ -62,9 +67,20 @@ def split_entries(chart: Chart) -> tuple[Entries, list[Entries]]:
         for style, entry in FLAGS.items()
         if any(c.flagged(style.kind).any() for c in data)
     }
-    return common | flags, [
-        {style: entry for style, entry in entries.items() if entry.text()} for entries in own
-    ]
+    return _merged(common) | flags, [*map(_merged, own)]
+
+
+def _merged(entries: Entries) -> Entries:
+    """Curves of one colour and one name, which differ in their dashes or markers, share a line."""
+    merged: dict[Any, tuple[LineStyle, LegendEntry]] = {}
+    for style, entry in entries.items():
+        key = (entry, style.colour, style.ramp) if entry.name else style
+        if key in merged:
+            first = merged[key][0]
+            marker = first.marker if first.marker == style.marker else None
+            style = replace(first, dash=0, form="line", marker=marker, bold=False)
+        merged[key] = style, entry
+    return {style: entry for style, entry in merged.values() if entry.text()}
 
 
 def legend_inside(ax: Axes, entries: Entries) -> tuple[str, float]:
