@@ -166,9 +166,10 @@ def test_files_that_cells_open_and_import_come_too_but_no_private_one(lab, monke
     lab.write(
         "project/code/mine.py",
         f"""
-        import importlib, pathlib
+        import importlib, pathlib, sys
         HERE = pathlib.Path(__file__).parent
         def run(n: int, api_key: str):
+            sys.path.append(str(HERE))
             if (HERE / ".env").exists():
                 (HERE / ".env").read_text()
             y = float((HERE.parent / "data/scale.txt").read_text())

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from orchestrator.bundle.layout import renamed
@@ -23,14 +24,20 @@ _REMARKS = re.compile(
 )
 
 
-def own_names() -> set[str]:
+def own_names(folder: str) -> set[str]:
     """What the person who exports is called: by the system, and by git."""
     names = set()
     with suppress(KeyError):
         entry = pwd.getpwuid(os.getuid())
         names |= {entry.pw_name, entry.pw_gecos.partition(",")[0]}
     with suppress(OSError):
-        command = ["git", "config", "--get-regexp", r"^user\.(name|email)$"]
+        command = [
+            "git",
+            *["-C", folder] * Path(folder).is_dir(),
+            "config",
+            "--get-regexp",
+            r"^user\.(name|email)$",
+        ]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         names |= {line.partition(" ")[2] for line in lines}
     return names

@@ -163,7 +163,11 @@ class _Bundle:
         if not self.anonymous:
             return censor
         hosts = {socket.gethostname(), *(run.get("host", "") for run in self.contents.store.runs)}
-        names = {*hosts, *(host.partition(".")[0] for host in hosts), *own_names()}
+        names = {
+            *hosts,
+            *(host.partition(".")[0] for host in hosts),
+            *own_names(self.latest.folders[0]),
+        }
         folders = {folder for sources in self._records for folder in sources.folders}
         return replace(censor, names=names | {each.user for each in self._records}, folders=folders)
 
@@ -178,6 +182,11 @@ class _Bundle:
                     self.notes.append(
                         f"The cells of run {run['id']} used the files in earlier/run-{run['id']}."
                     )
+        if wanted and not all(sources for _, sources in self._runs):
+            self.notes.append(
+                "Some cells ran before the cube kept its files. Any file that only those cells "
+                "opened is missing."
+            )
         files = {}
         for name, digest in wanted.items():
             content = read_file(store.storage, digest)

@@ -58,8 +58,10 @@ def _status_lines(summary: dict[str, Any]) -> list[str]:
             lines.append(f"About {duration(summary['time_left'])} left.")
         lines += [summary["stalled"]] if summary["stalled"] else []
     elif summary["state"] == "interrupted":
+        all_failed = summary["failed"] and not summary["done"]
         ending = f"{driver} died {age} ago. " if summary["died"] else ""
-        lines.append(f"{ending}Submit the study again to finish it.")
+        fix = "Correct what makes its cells fail, and submit" if all_failed else "Submit"
+        lines.append(f"{ending}{fix} the study again to finish it.")
     lines += [f"Log: {summary['log']}"] if summary["log"] else []
     return [*lines, *failure_lines(summary)]
 
@@ -83,7 +85,7 @@ def report(
     as_json: bool,
     strict: bool,
 ) -> None:
-    """Write a cube's verdicts, figures and tables as one page."""
+    """Write a cube's verdicts, figures and tables as one page. CUBE may be an exported .nc."""
     from orchestrator.api import report, report_path
 
     if out is not None and is_within(local_path(out), cube):

@@ -4,6 +4,7 @@ import json
 import random
 import threading
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from io import BytesIO
@@ -104,6 +105,8 @@ def test_a_cube_in_a_bucket_equals_one_on_a_disk(lab, cube):
     assert same_results(cube, "local.zarr")
     assert "4 done" in command("status", cube).output
     assert "matches the cube" in command("replay", cube, "n=10", "seed=1").output
+    command("export", cube, "bundle.zip")
+    assert zipfile.Path("bundle.zip", "mine.py").read_bytes() == Path("mine.py").read_bytes()
 
 
 @slow

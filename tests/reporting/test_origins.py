@@ -1,5 +1,6 @@
 """Reports on what is not simply one cube: exported, joined, selected, or partly recomputed."""
 
+import json
 import shlex
 
 import pandas as pd
@@ -53,7 +54,12 @@ def test_an_exported_cube_gives_the_same_report(lab):
     lab.study(GRID, expect=[{"rate": "risk", "along": "n", "exponent": -1}], labels={"n": "$m$"})
     expected = orchestrator.report(lab.submit())
     command("export", lab.cube, "it.nc")
-    assert expected.text() in command("report", "it.nc")
+    [verdict] = json.loads(CliRunner().invoke(main, ["report", "it.nc", "--json"]).stdout)[
+        "verdicts"
+    ]
+    assert all(
+        verdict[key] == expected.verdicts[0].numbers[key] for key in ("slope", "low", "high")
+    )
     with xr.open_dataset("it.nc") as ds:
         tables = orchestrator.report(ds).tables
     assert [t.latex() for t in tables.values()] == [t.latex() for t in expected.tables.values()]

@@ -72,7 +72,8 @@ def test_failures_are_a_touch_away_and_verdicts_are_typeset(browser, tmp_path, s
     link.click()
     top = "return document.getElementById('failures').getBoundingClientRect().top"
     assert abs(browser.execute_script(top)) < 50
-    assert browser.find_element("css selector", "#failures table").rect["width"] < 500
+    error = browser.find_element("css selector", "#failures td:last-child").rect
+    assert error["x"] + error["width"] <= 360
 
 
 def test_a_lone_page_works_on_a_phone(browser, tmp_path, served):

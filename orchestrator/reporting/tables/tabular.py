@@ -12,9 +12,9 @@ from orchestrator.reporting.text.latex import latex, packages, width
 from orchestrator.reporting.text.pieces import Math, Numbers, Text, plain
 
 # Each is the least over the article class's three sizes. Widths are in ems of the table's type.
-ROOM, SMALL_ROOM, PAGE_LINES = 32.5, 38.0, 36
+ROOM, SMALL_ROOM, SMALLEST_ROOM, PAGE_LINES = 32.5, 38.0, 42.0, 36
 GAP, SMALL_GAP = 1.2, 0.8
-SMALL = rf"\footnotesize\setlength{{\tabcolsep}}{{{SMALL_GAP / 2}em}}"
+TIGHT = rf"\setlength{{\tabcolsep}}{{{SMALL_GAP / 2}em}}"
 WIDEST_CELL, MOST_LINES = 18.0, 16
 
 Lines = list[Text]
@@ -37,9 +37,11 @@ def tabulars(
         columns = [_column(*column, narrow) for column in given]
         if fits := _width(columns, GAP) <= ROOM:
             break
-    blocks = [columns] if fits else _blocks(columns, keys)
+    barely = SMALL_ROOM < _width(columns, SMALL_GAP) <= SMALLEST_ROOM
+    blocks = [columns] if fits or barely else _blocks(columns, keys)
     body = "\n\\par\\medskip\n".join(part for block in blocks for part in _parts(block))
-    body = body if fits else f"{{{SMALL}%\n{body}}}"
+    size = r"\scriptsize" if barely else r"\footnotesize"
+    body = body if fits else f"{{{size}{TIGHT}%\n{body}}}"
     comments = [rf"\usepackage{{{','.join(['booktabs', *packages(body)])}}}"]
     comments += [" ".join("".join(filter(str.isprintable, note)).split()) for note in notes if note]
     return "".join(f"% {comment}\n" for comment in comments) + f"{body}\n"

@@ -33,6 +33,7 @@ ACCENTS |= {"widehat": 0x302, "widetilde": 0x303, "widebar": 0x305, "overline": 
 FONT = re.compile(r"\\(math(?!ring)[a-z]+|operatorname|boldsymbol)")
 SWITCH = re.compile(r"\\(rm|bf|it|sf|tt|cal)")
 FRACTIONS = (r"\frac", r"\dfrac")
+_ALPHABETS = {r"\mathbb": "DOUBLE-STRUCK", r"\mathcal": "SCRIPT", r"\mathscr": "SCRIPT"}
 _SIGNS = {rf"\{name}": " " for name in (*",;:> /", "quad", "qquad")} | {
     "~": " ",
     r"\!": "",
@@ -140,7 +141,7 @@ def _spans(nodes: list[Node]) -> Iterator[Span]:
         elif head[1:] in ACCENTS:
             yield "i", words + chr(ACCENTS[head[1:]])
         elif arguments:
-            yield "", _double_struck(words) if head == r"\mathbb" else words
+            yield "", _in_alphabet(words, _ALPHABETS[head]) if head in _ALPHABETS else words
         elif head.startswith(r"\text{"):
             yield "", re.sub(r"\\([{}\\])", r"\1", head[6:-1])
         elif not SWITCH.fullmatch(head):
@@ -148,10 +149,10 @@ def _spans(nodes: list[Node]) -> Iterator[Span]:
             yield "i" * bool(re.fullmatch("[A-Za-zα-ω]", sign)), sign
 
 
-def _double_struck(letter: str) -> str:
+def _in_alphabet(letter: str, alphabet: str) -> str:
     for prefix in ("", "MATHEMATICAL ") if letter.isupper() else ():
         with suppress(KeyError):
-            return unicodedata.lookup(f"{prefix}DOUBLE-STRUCK CAPITAL {letter}")
+            return unicodedata.lookup(f"{prefix}{alphabet} CAPITAL {letter}")
     return letter
 
 
