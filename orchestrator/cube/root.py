@@ -83,11 +83,12 @@ def read_root(storage: Storage) -> tuple[dict[str, Any], dict[str, Any], list[st
     return {k: v for k, v in attrs.items() if k != "checksum"}, described, damaged
 
 
-def _parsed(content: bytes | None) -> tuple[dict[str, Any], Any] | None:
+def _parsed(content: bytes | None) -> tuple[dict[str, Any], dict[str, Any]] | None:
     try:
         root = json.loads(content or b"", object_hook=lambda d: float(d[_TAG]) if _TAG in d else d)
         attrs = root["attributes"]
-        described = (root.get("consolidated_metadata") or {}).get("metadata")
+        nodes = (root.get("consolidated_metadata") or {}).get("metadata", {})
+        described = {name: node for name, node in nodes.items() if node["node_type"] != "group"}
         return (attrs, described) if attrs["format_version"] > 0 and attrs["spec"] else None
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
@@ -112,7 +113,7 @@ def _is_sound(attrs: dict[str, Any], described: dict[str, Any], storage: Storage
                 return False
             named.update(array.dims)
         agree = all(_holds(storage, arrays[name], label) for name, label in labels.items())
-        return agree and named == set(arrays) and {"runs", "name"} <= attrs.keys()
+        return agree and named <= set(arrays) and {"runs", "name"} <= attrs.keys()
     except (ValueError, KeyError, TypeError, AttributeError, IndexError):
         return False
 

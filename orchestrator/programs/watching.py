@@ -15,9 +15,9 @@ import tokenize
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
-from functools import cache, lru_cache
+from functools import cache, lru_cache, wraps
 from importlib.util import source_from_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -34,6 +34,20 @@ _SYSTEM = [f"/{name}" for name in ("proc", "sys", "dev", "run", "etc", "usr", "b
 _SYSTEM += ["/lib64", "/nix", "/System", "/Library"]
 _HOME = Path(os.path.expanduser("~"))  # noqa: PTH111  (which never raises)
 _NO_INPUT = re.compile(r"/(__pycache__|[^/]+\.(dist|egg)-info)(/|$)")
+_DATA: tuple[str, ...] = (
+    ".parquet",
+    ".pq",
+    ".feather",
+    ".arrow",
+    ".orc",
+    ".h5",
+    ".hdf",
+    ".hdf5",
+    ".nc",
+    ".mat",
+)
+_DATA += (".csv", ".tsv", ".xlsx", ".npy", ".npz", ".pkl", ".pt", ".safetensors")
+_DATA += (".json", ".yaml", ".yml", ".toml", ".ini")
 _GO_BETWEENS = {"os", "collections.abc", "posixpath", __name__}
 
 
@@ -102,6 +116,26 @@ class Watcher:
         _add_hook()
         Watcher.current = self
 
+    def watch_names(self) -> None:
+        """Python audits neither a test for a file nor a compiled reader, such as Arrow or HDF5.
+
+        But the name of what such a reader is given passes through `os.fspath`.
+        """
+
+        def watched(function: Any, event: str) -> Any:
+            @wraps(function)
+            def wrapper(path: Any, **options: Any) -> Any:
+                if isinstance(path, str | PurePath) and str(path).endswith(_DATA):
+                    self.hear(event, (str(path),), sys._getframe(1))
+                return function(path, **options)
+
+            return wrapper
+
+        os.fspath = watched(os.fspath, "named")
+        for owner, names in ((os.path, ["exists", "isfile"]), (Path, ["exists", "is_file"])):
+            for name in names:
+                setattr(owner, name, watched(getattr(owner, name), "tested"))
+
     def watch_variables(self, named: Iterable[str]) -> None:
         """Python does not audit these, so `os.environ` is given a class that does."""
         watcher, initial, copying, known = self, dict(os.environ), set[str](), {*named}
@@ -164,7 +198,7 @@ class Watcher:
             self._busy.now = False
 
     def _uses(self, event: str, args: Any, frame: FrameType) -> Iterator[tuple[str, Any, str]]:
-        """Each path in an event, and whether it is read, is written, or may be either."""
+        """Each path in an event, and whether it is read, written, either, or tested for."""
         match event, args:
             case "open", (name, _, flags) if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
                 yield FILE, name, "write"
@@ -176,7 +210,12 @@ class Watcher:
                 yield FILE, name, "either" if flags & os.O_RDWR else "read"
             case (("os.rename" | "os.link" | "os.symlink"), (_, name, *_)):
                 yield FILE, name, "write"
-            case ("import", (_, name, *_)) | ("sqlite3.connect" | "ctypes.dlopen", (name,)):
+            case "named", _ if _only_spells(frame):
+                return
+            case ("import", (_, name, *_)) | (
+                "sqlite3.connect" | "ctypes.dlopen" | "named",
+                (name,),
+            ):
                 yield FILE, name, "either"
             case ("subprocess.Popen", (_, words, *_)) | ("os.system", (words,)):
                 words = [*map(os.fsdecode, words if isinstance(words, list | tuple) else [words])]
@@ -185,6 +224,8 @@ class Watcher:
                     yield FILE, Path(base, word), "either"
             case _ if not self._caller_is_own(frame, "glob", "pathlib"):
                 return
+            case "tested", (name,):
+                yield FILE, name, "test"
             case "glob.glob", (pattern, _):
                 yield LISTING, pattern, "read"
             case (("pathlib.Path.glob" | "pathlib.Path.rglob"), (folder, pattern)):
@@ -202,8 +243,10 @@ class Watcher:
         if how == "write":
             self._written.add(path)
             self._write(Sighting("", kind, name, path, MADE, True))
-        elif how == "either":
-            if Path(path).is_file():  # what became of it is seen when the batch ends
+        elif how != "read":
+            if (
+                how == "test" or Path(path).is_file()
+            ):  # what became of it is seen when the batch ends
                 self._write(Sighting(_package(), kind, name, path, None, False))
         elif kind == FILE or (_package(), path) not in self._noted:
             self._noted.add((_package(), path))
@@ -242,6 +285,12 @@ class Watcher:
                 return name.startswith(PREFIX) or (file.startswith("/") and self._is_own(file))
             frame = frame.f_back
         return False
+
+
+def _only_spells(frame: FrameType) -> bool:
+    """Whether a name is being joined or split. Readers call `expanduser`, or `fspath` itself."""
+    module = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return module in ("pathlib", "posixpath") and frame.f_code.co_name != "expanduser"
 
 
 def take_seen(errors: str = "") -> list[Sighting]:

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 
 import orchestrator
 from orchestrator import InputError
@@ -87,6 +89,13 @@ def test_lost_labels_of_format_1_are_not_read_as_zeros(format_1, name):
     shutil.rmtree(CUBE / name / "c")
     with pytest.raises(InputError, match=f"labels in .*{name} are damaged"):
         orchestrator.open_cube(CUBE)
+
+
+def test_format_1_opens_after_another_program_has_consolidated_it(format_1):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        zarr.consolidate_metadata(CUBE)
+    assert orchestrator.open_cube(CUBE)["risk"].count() == 8
 
 
 def add_blank_output():

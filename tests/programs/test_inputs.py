@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import orchestrator
@@ -24,7 +25,7 @@ import glob, importlib, json, os, sqlite3, subprocess, sys, tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-import numpy as np
+import numpy as np, pandas as pd
 
 HERE = Path(__file__).parent
 CONFIG = json.loads((HERE / "config.json").read_text())
@@ -45,6 +46,7 @@ def run(seed: int):
     return {"y": sum([
         CONFIG, forked, extra, read(f"made{seed}.txt"), len(list(HERE.glob("data/*.csv"))),
         importlib.import_module("helper").K,
+        pd.read_parquet(f"{HERE}/table.parquet").size, (HERE / "override.json").exists(),
         np.loadtxt(HERE / "data/a.csv"),
         float(subprocess.check_output(["sh", HERE / "script.sh"])),
         sqlite3.connect(HERE / "rows.db").execute("select x from t").fetchone()[0],
@@ -65,10 +67,11 @@ def test_an_edit_to_anything_that_a_cell_read_is_a_change(lab):
         lab.write(name, text)
     with closing(sqlite3.connect("rows.db")) as database:
         database.executescript("create table t(x); insert into t values (1)")
+    pd.DataFrame({"x": [1]}).to_parquet("table.parquet")
     lab.write("mine.py", READERS)
     ds = lab.submit({"seed": [0, 1]})
-    assert ds["y"].values.tolist() == [7, 8]
-    names = [*FILES, "rows.db", "optional.txt"]
+    assert ds["y"].values.tolist() == [8, 9]
+    names = [*FILES, "rows.db", "optional.txt", "table.parquet", "override.json"]
     expected = {f"the file {name}" for name in names} | {"the list of files data/*.csv"}
     assert ds.attrs["runs"][0]["seen"]["experiment"].keys() == expected
 

@@ -162,7 +162,9 @@ def _load(job: Job) -> Evaluator | Unloadable:
     try:
         os.environ.update(job.program.environment)
         if job.program.frozen:
-            Watcher(job.program.source_paths).watch_variables(job.program.environment)
+            watcher = Watcher(job.program.source_paths)
+            watcher.watch_names()
+            watcher.watch_variables(job.program.environment)
         if job.program.code != job.code:
             return Unloadable("it has another revision of the experiment")
         for attachment in job.program.attachments.values():

@@ -43,12 +43,14 @@ def _copies(scope: Scope) -> int:
     for name in scope.outputs:
         table["cell_value"] = scope.at(scope.data[name].variable, done)
         key = 31 * key + pd.util.hash_pandas_object(table, index=False).to_numpy()
+        if not pd.Series(key).duplicated().any():
+            return 0
         varying.append(table.groupby("cell_point")["cell_value"].nunique().max() > 1)
     repeats = np.flatnonzero(pd.Series(key).duplicated())
     sample = np.zeros_like(done)
     sample.flat[cells[repeats[:: 1 + repeats.size // 100]]] = True
     judged = [n for n, v in zip(scope.outputs, varying, strict=True) if v or not any(varying)]
-    values = (scope.at(scope.data[name].variable, sample) for name in judged if repeats.size)
+    values = (scope.at(scope.data[name].variable, sample) for name in judged)
     is_continuous = any(np.mean([*map(_is_irregular, each.tolist())]) > 0.5 for each in values)
     return repeats.size if is_continuous else 0
 
