@@ -139,6 +139,10 @@ def within_memory(n, memory):
     return Row(f"Polynomial, n = {n:,}, peak memory", megabytes, "MB", memory / 1e6, "`memory`")
 
 
+def one_thread():
+    threadpool_limits(1)
+
+
 def on_workers(n):
     """In wall time. The `memory` of each has room for half the tiles, and little more."""
     from distributed import Client, LocalCluster
@@ -158,7 +162,7 @@ def on_workers(n):
             LocalCluster(n_workers=workers, threads_per_worker=1, **local) as cluster,
             Client(cluster) as client,
         ):
-            client.run(threadpool_limits, 1)
+            client.run(one_thread)
             options = {"method": "blockwise", "memory": memory, "client": client}
             seconds, result = timed(solving("Polynomial", n, options))
         return seconds, result()[0]

@@ -12,7 +12,7 @@ grid:
   rank: [null, 1000]
   record: [[theory], []]        # the prediction is for the exact estimator
   noise_draws: 4                # the exact variance would take n³ operations
-  memory: 4e9                   # on each worker; at n = 50,000 the tiles of K are 5 GB in all
+  memory: 5e9                   # on each worker; at n = 50,000 the tiles of K are 5 GB in all
   seed: {count: 3}
 zip: [[solver, rank, record]]
 spread: n >= 20_000 and solver == "blockwise"

@@ -24,7 +24,7 @@ _PRECONDITIONER_SHARE, _ITERATION_SHARE = 0.65, 0.2  # of the memory that is spa
 def needs(sizes: Sizes) -> float:
     """The least working memory, in bytes."""
     n, d, k, lams = sizes
-    per_row = 6 * d + k * (lams + 3) + 4 * probes.DRAWS * lams + probes.PROBES
+    per_row = 4 * d + k * (lams + 3) + 4 * probes.DRAWS * lams + probes.PROBES
     return 8 * (n * (per_row + _VECTORS + 2 * _MIN_RANK) + 6 * TILE**2)
 
 

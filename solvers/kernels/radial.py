@@ -137,11 +137,12 @@ class Radial(Profiled):
         origin = B.mean(axis=0)
         left, right = self._lift(A, origin, -2), self._lift(B, origin, -1)
         compact = self.smooth and _is_compact(left[:, -2]) and _is_compact(right[:, -1])
-        return left, right.T.copy(), compact
+        return left, right.T if A.shape[1] > _FEW_COLUMNS else right.T.copy(), compact
 
     def _lift(self, X: FloatArray, origin: FloatArray, norm_at: int) -> FloatArray:
         lifted = np.ones((len(X), X.shape[1] + 2))
-        Z = np.divide(X - origin, self.length_scales(X.shape[1]), out=lifted[:, :-2])
+        Z = np.subtract(X, origin, out=lifted[:, :-2])
+        Z /= self.length_scales(X.shape[1])
         lifted[:, norm_at] = -0.5 * np.einsum("ij,ij->i", Z, Z)
         return lifted
 
