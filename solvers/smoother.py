@@ -4,6 +4,7 @@ X is (n, d), Y is (n, k), T is (t, d) and `log_lam` is a vector. `weights` is (n
 ones. Nothing here warns: each result carries its estimated error.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from solvers.arrays import FloatArray, floats, real_array, spans
-from solvers.kernels.base import TILE, Kernel, KernelLike
+from solvers.kernels.base import TILE, KernelLike
 from solvers.kernels.rounding import entry_rounding
 from solvers.kernels.vetting import vetted
 from solvers.linalg.factors import invert_cholesky, whole_inverse
@@ -34,7 +35,7 @@ class Solving:
     client: Any = None
 
     def is_dense(self, n: int, n_test: int) -> bool:
-        """Whether `smooth_exactly` tries the dense route, which does not form S."""
+        """Whether `DenseSmoother`, or a decomposition, may stand in for the solver."""
         exact = self.method in ("auto", "direct") and self.rank is None and self.client is None
         return exact and dense_memory(n, n_test) <= self.memory
 
@@ -47,8 +48,7 @@ class Solving:
 class Smoothed:
     """What S does at one λ."""
 
-    predictions: FloatArray  # SY
-    squared_norm: float  # Σₜ massₜ‖Sₜ‖², which is ‖S‖²_F for masses of 1
+    at: Callable[[FloatArray], tuple[FloatArray, FloatArray]]  # from T to SY and each ‖Sₜ‖²
     error: float  # estimated, relative
 
 
@@ -104,118 +104,92 @@ def weighted_path(
     return WeightedPath(path, np.exp(-np.maximum(log_lam - LARGEST_LOG_LAM, 0)), Y.shape[1])
 
 
-def smooth_exactly(
-    kernel: KernelLike,
-    X: FloatArray,
-    Y: FloatArray,
-    T: FloatArray,
-    log_lam: FloatArray,
-    weights: FloatArray | None,
-    solving: Solving,
-    masses: FloatArray | None = None,
-) -> list[Smoothed]:
-    """SY and Σₜ massₜ‖Sₜ‖² at each λ. `masses` is (t,), or None for ones."""
-    n, log_lam = len(X), floats(log_lam)
-    if weights is not None and real_array("weights", weights).min() < 0:
-        raise ValueError("weights must not be negative.")
-    results: dict[int, Smoothed] = {}
-    if solving.is_dense(n, len(T)):
-        dense = _DenseSmoother(vetted(kernel, X), floats(X), T, weights, masses)
-        for index, value in enumerate(log_lam):
-            if (result := dense.apply(Y, value)) and result.error <= solving.tol:
-                results[index] = result
-        del dense  # its memory is needed below
+class DenseSmoother:
+    """S for a problem that fits in memory, without forming it. One λ replaces the one before.
 
-    left = [index for index in range(len(log_lam)) if index not in results]
-    for some in spans(len(left), solving.smoothers_at_once(n, len(T))):
-        path = weighted_path(kernel, X, with_identity(Y), log_lam[left[some]], weights, solving, T)
-        found = from_identity(path(T), path.error, Y.shape[1], masses)
-        results |= zip(left[some], found, strict=True)
-    return [results[index] for index in range(len(log_lam))]
-
-
-def with_identity(Y: FloatArray) -> FloatArray:
-    """[Y I], whose fit is [SY S]."""
-    return np.hstack([Y, np.eye(len(Y))])
-
-
-def from_identity(
-    fitted: FloatArray, errors: FloatArray, k: int, masses: FloatArray | None
-) -> list[Smoothed]:
-    """From the fits to `with_identity(Y)`, of shape (t, k + n, lams)."""
-    results = []
-    for at_lam, error in zip(np.moveaxis(fitted, -1, 0), errors, strict=True):
-        SY, S = np.hsplit(at_lam, [k])
-        squares = np.einsum("ij,ij->i", S, S)
-        norm = squares.sum() if masses is None else masses @ squares
-        results.append(Smoothed(SY.copy(), float(norm), error))
-    return results
-
-
-class _DenseSmoother:
-    """S for a problem that fits in memory, without forming it.
-
-    With A = K + nλW⁻¹ and G = K(X,T)·diag(masses)·K(T,X), the squared norm is ⟨G, A⁻²⟩. The kernels
-    and G serve every λ, so one more λ costs 2n³, whatever the size of T.
+    Given `masses`, it is for the points T alone, and gives only Σₜ massₜ‖Sₜ‖². With A = K + nλW⁻¹
+    and G = K(X,T)·diag(masses)·K(T,X), that is ⟨G, A⁻²⟩. The kernels and G serve every λ, so one
+    more λ costs 2n³, whatever the size of T. Otherwise T is only where the error is estimated.
     """
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: KernelLike,
         X: FloatArray,
-        T: FloatArray,
         weights: FloatArray | None,
+        T: FloatArray,
         masses: FloatArray | None,
     ) -> None:
-        n = len(X)
-        self.weights = np.ones(n) if weights is None else weights
-        self.rounding = entry_rounding(kernel, X, n)
+        n, self.kernel, self.X, self.T = len(X), vetted(kernel, X), floats(X), T
+        self.weights = np.ones(n) if weights is None else real_array("weights", weights)
+        if self.weights.min() < 0:
+            raise ValueError("weights must not be negative.")
+        self.rounding = entry_rounding(self.kernel, self.X, n)
         self.K = np.zeros((n, n))  # only its upper triangle is read
-        fill = kernel.tiles(X, X)
+        fill = self.kernel.tiles(self.X, self.X)
         for rows in spans(n, TILE):
             fill(rows, slice(rows.start, n), self.K[rows, rows.start :])
-        self.centred = kernel(T, X)
-        self.mass = len(T) if masses is None else masses.sum()
-        # In high dimension K(T,X) is nearly constant, and squaring it whole would drown the rest.
-        total = self.centred.sum(axis=0) if masses is None else masses @ self.centred
-        self.mean = total / (self.mass or 1)
-        self.centred -= self.mean
-        self.gram = _lower_gram(self.centred, masses)
         self.work = np.zeros((2, n, n))  # fresh memory for each λ would cost page faults
+        self.masses = masses
+        if masses is not None:
+            # In high dimension K(T,X) is nearly constant, and its square would drown the rest.
+            self.centred = self.kernel(T, X)
+            self.mean = masses @ self.centred / (masses.sum() or 1)
+            self.centred -= self.mean
+            self.gram = _lower_gram(self.centred, masses)
 
-    def apply(self, Y: FloatArray, log_lam: float) -> Smoothed | None:
+    def at(self, Y: FloatArray, log_lam: float) -> Smoothed | None:
         """None if A is not positive definite to rounding."""
         n = len(self.K)
         self.work[0] = self.K
-        A, squared = self.work[0].T, self.work[1].T
+        A = self.work[0].T
         with np.errstate(all="ignore"):  # fmin takes 0/0, a zero weight, to the largest penalty
             A[np.diag_indices(n)] += np.fmin(n * np.exp(log_lam) / self.weights, LARGEST_PENALTY)
         if not invert_cholesky(A):
             return None
-        # Multiplying by the two factors in turn is as accurate as solving; by A⁻¹ whole is not.
-        halfway = blas.dtrmm(1.0, A, np.column_stack([self.mean, Y]), lower=True)
-        solved = blas.dtrmm(1.0, A, halfway, lower=True, trans_a=True)
+        return self._pointwise(A, Y) if self.masses is None else self._summed(A, Y, self.masses)
+
+    def _pointwise(self, factor: FloatArray, Y: FloatArray) -> Smoothed:
+        coefficients = _solved(factor, Y)
+
+        def at(T: FloatArray) -> tuple[FloatArray, FloatArray]:
+            S = _solved(factor, (KT := self.kernel(T, self.X)).T)
+            return KT @ coefficients, np.einsum("nt,nt->t", S, S)
+
+        self.work[1] = factor.T
+        size = float(np.linalg.norm(whole_inverse(self.work[1].T)))
+        fits, norms = at(self.T[len(self.T) // 16 :: max(len(self.T) // 8, 1)])
+        return Smoothed(at, self.rounding * (1 + self._magnified(size, fits, norms.mean(), Y)))
+
+    def _summed(self, factor: FloatArray, Y: FloatArray, masses: FloatArray) -> Smoothed:
+        solved, mass = _solved(factor, np.column_stack([self.mean, Y])), masses.sum()
         mean_row, coefficients = solved[:, 0], solved[:, 1:]
-
-        inverse = whole_inverse(A)
-        squared = blas.dsyrk(1.0, inverse, c=squared, lower=True, overwrite_c=True)
+        inverse = whole_inverse(factor)
+        squared = blas.dsyrk(1.0, inverse, c=self.work[1].T, lower=True, overwrite_c=True)
         diagonals = squared.diagonal() @ self.gram.diagonal()
-        norm = 2 * np.vdot(squared.T, self.gram.T) - diagonals + self.mass * mean_row @ mean_row
+        norm = 2 * np.vdot(squared.T, self.gram.T) - diagonals + mass * mean_row @ mean_row
+        fits = self.centred @ coefficients + self.mean @ coefficients
+        error = self._magnified(np.sqrt(squared.trace()), fits, abs(norm) / (mass or 1), Y)
+        error += 4 * diagonals / abs(norm) if diagonals else 0  # G's rounding, in each term
+        return Smoothed(lambda T: (fits, np.full(1, norm)), self.rounding * (1 + error))
 
-        # Rounding K perturbs A by about ε√n·max K; rounding G perturbs each term of the sum.
-        error = np.sqrt(n * squared.trace()) * self.K.diagonal().max()
-        predictions = self.centred @ coefficients + self.mean @ coefficients
-        if len(predictions) and Y.any():  # that acts like noise in Y, which S magnifies far from X
-            growth = np.square(predictions).mean() / np.square(Y).mean()
-            error *= np.sqrt(max(1, abs(norm) / (self.mass or 1) / max(1, growth)))
-        error += 4 * diagonals / abs(norm) if diagonals else 0
-        return Smoothed(predictions, norm, self.rounding * (1 + error))
+    def _magnified(self, inverse: float, fits: FloatArray, norm: float, Y: FloatArray) -> float:
+        """Rounding K perturbs A by about ε√n·max K. It acts like noise in Y, which S passes on."""
+        growth = np.square(fits).mean() / np.square(Y).mean() if len(fits) and Y.any() else np.inf
+        passed_on = np.sqrt(max(1, norm / max(1, growth)))
+        return float(np.sqrt(len(Y)) * inverse * self.K.diagonal().max() * passed_on)
 
 
-def _lower_gram(A: FloatArray, masses: FloatArray | None) -> FloatArray:
+def _solved(factor: FloatArray, B: FloatArray) -> FloatArray:
+    """Multiplying by the two factors in turn is as accurate as solving; by A⁻¹ whole is not."""
+    halfway = blas.dtrmm(1.0, factor, B, lower=True)
+    return np.asarray(blas.dtrmm(1.0, factor, halfway, lower=True, trans_a=True, overwrite_b=True))
+
+
+def _lower_gram(A: FloatArray, masses: FloatArray) -> FloatArray:
     """The lower triangle of Aᵀ·diag(masses)·A, with no copy of all A."""
     gram: FloatArray = np.zeros((A.shape[1], A.shape[1]), order="F")
-    for rows in spans(len(A), len(A) if masses is None else max(TILE, A.shape[1])):
-        block = A[rows] if masses is None else A[rows] * np.sqrt(masses[rows, None])
+    for rows in spans(len(A), max(TILE, A.shape[1])):
+        block = A[rows] * np.sqrt(masses[rows, None])
         gram = blas.dsyrk(1.0, block.T, 1.0, gram, lower=True, overwrite_c=True)
     return gram

@@ -115,6 +115,7 @@ class Settings:
     C: FloatArray = field(default_factory=lambda: np.full(1, np.nan))
     length_scale: float = np.nan  # that the kernel is taken to have
     smoothness: Smoothness | None = None
+    shifted: FloatArray | None = None  # test points, where they may lie beyond the rows
     decompositions: Decompositions = field(default_factory=Decompositions)
 
     def __len__(self) -> int:
@@ -153,6 +154,11 @@ class Fitted:
 
     def __call__(self, T: FloatArray) -> FloatArray:
         return self.predict(T)
+
+    def only_at(self, T: FloatArray) -> "Fitted":
+        """Its values there, without the model."""
+        values = self(T)
+        return Fitted(lambda _: values, self.details, [KnownError(self.error)])
 
     @property
     def error(self) -> FloatArray:

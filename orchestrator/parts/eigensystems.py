@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.inputs import Law, Normal, Rademacher, Sphere, Uniform
+from orchestrator.parts.series import Sum, cut, on_interval, terms_of
+from orchestrator.programs.part_registry import Expression
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray, floats, points, spans
 from solvers.kernels.base import Kernel
@@ -42,30 +43,38 @@ class Expansion:
 
 
 class Eigensystem:
-    index = "j"
-    modes: FloatArray  # the values of `index`, for as many eigenspaces as a target may use
+    index, first = "j", 1  # what numbers its eigenspaces, and from where
+    most: int  # terms of a series, unless it is told how many
 
     def function(self, coefficients: FloatArray, seed: int) -> Truth:
         """A function with these coefficients on the first eigenspaces."""
         raise NotImplementedError
 
+    def series(self, formula: Expression, terms: int | None, seed: int) -> tuple[Truth, float]:
+        """With the squared norm of what it leaves out."""
+        if terms:
+            return self.function(terms_of(formula, self.index, self.first, terms), seed), 0.0
+        coefficients, left_out = cut(formula, self.index, self.first, self.most)
+        return self.function(coefficients, seed), left_out
+
 
 @dataclass(frozen=True, eq=False)
 class OnLine(Eigensystem):
     line: spectra.Line
-    modes: FloatArray
+
+    most = 256  # further Hermite functions lie where a normal density underflows
 
     def function(self, coefficients: FloatArray, seed: int) -> Truth:
-        used = np.flatnonzero(coefficients)
+        return Sum(self.line, coefficients)
 
-        def series(X: ArrayLike) -> FloatArray:
-            x = floats(points("X", X, 1))[:, 0]
-            values = np.zeros(len(x))
-            for rows in spans(len(x) if used.size else 0, 2**20 // max(len(used), 1)):
-                values[rows] = self.line.functions(x[rows], used) @ coefficients[used]
-            return values
 
-        return series
+class OnInterval(OnLine):
+    most = 2**14
+
+    def series(self, formula: Expression, terms: int | None, seed: int) -> tuple[Truth, float]:
+        if terms:
+            return super().series(formula, terms, seed)
+        return on_interval(formula, self.line, self.most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +84,8 @@ class OnCoordinates(Eigensystem):
     law: Law
     scales: FloatArray
 
-    @property
-    def modes(self) -> FloatArray:  # type: ignore[override]
-        return np.arange(1.0, len(self.scales) + 1)
+    def series(self, formula: Expression, terms: int | None, seed: int) -> tuple[Truth, float]:
+        return super().series(formula, min(terms or len(self.scales), len(self.scales)), seed)
 
     def function(self, coefficients: FloatArray, seed: int) -> Truth:
         slopes = np.pad(coefficients, (0, len(self.scales) - len(coefficients))) / self.scales
@@ -110,7 +118,7 @@ class Zonal:
         d, degrees = self.poles.shape[1], len(self.loads)
         terms = zip(gegenbauer(self.poles @ self.poles.T, d, degrees), self.loads, strict=True)
         sums = np.array([loads @ Q @ loads for Q, loads in terms])
-        return np.asarray(np.maximum(sums, 0) / spectra.multiplicities(d)[:degrees])
+        return np.asarray(np.maximum(sums, 0) / spectra.multiplicities(d, degrees))
 
     def minus(self, other: "Zonal", degrees: int) -> "Zonal":
         loads = (np.pad(each.loads, ((0, degrees), (0, 0)))[:degrees] for each in (self, other))
@@ -123,18 +131,16 @@ class OnSphere(Eigensystem):
     law: Sphere
     d: int
 
-    index = "k"
-    modes = np.arange(float(spectra.DEGREES))
+    index, first, most = "k", 0, 256
 
-    @cached_property
-    def spectrum(self) -> tuple[FloatArray, float]:
+    def spectrum(self, degrees: int = spectra.DEGREES) -> tuple[FloatArray, float]:
         """The eigenvalue of each degree, and the trace beyond them."""
         radius, rows = self.law.radius, self.law.probe(self.d)
         alike = spectra.meridian(self.d, radius, np.clip(rows[1:] @ rows[0] / radius**2, -1, 1))
         at_pole = self.kernel(radius * np.eye(1, self.d), alike)
         if not np.allclose(self.kernel(rows[:1], rows[1:]), at_pole, 1e-6, 1e-12):
             raise InputError("on a sphere, it needs a kernel that depends on the angle alone.")
-        return spectra.on_sphere(self.kernel, self.d, radius)
+        return spectra.on_sphere(self.kernel, self.d, radius, degrees)
 
     def function(self, coefficients: FloatArray, seed: int) -> Zonal:
         rng = stream(seed, "harmonics", self.d)
@@ -144,13 +150,13 @@ class OnSphere(Eigensystem):
         scales = coefficients / np.sqrt(Zonal(poles, loads).powers())
         return Zonal(poles, loads * scales[:, None])
 
-    def harmonics(self, f: Truth) -> tuple[Zonal, float]:
+    def harmonics(self, f: Truth, degrees: int = spectra.DEGREES) -> tuple[Zonal, float]:
         """f by degrees, and the squared norm of what lies beyond them."""
         radius = self.law.radius
         if isinstance(f, Zonal):
             return f, 0.0
         if isinstance(f, Expansion):
-            traces = self.spectrum[0] * spectra.multiplicities(self.d)
+            traces = self.spectrum(degrees)[0] * spectra.multiplicities(self.d, degrees)
             return Zonal(f.centers / radius, np.outer(traces, f.coefficients)), 0.0
         rows = self.law.probe(self.d)
         if not np.allclose(f(rows), f(spectra.meridian(self.d, radius, rows[:, 0] / radius))):
@@ -158,9 +164,10 @@ class OnSphere(Eigensystem):
                 "on a sphere, it needs a target that is eigen(...), kernel_sum, or a function of "
                 "x1 alone."
             )
-        values = f(spectra.meridian(self.d, radius))
-        series = Zonal(np.eye(1, self.d), spectra.zonal_series(values, self.d)[:, None])
-        whole = spectra.zonal_rule(self.d)[1] @ values**2
+        cosines, masses = spectra.zonal_rule(self.d, degrees)
+        values = f(spectra.meridian(self.d, radius, cosines))
+        series = Zonal(np.eye(1, self.d), spectra.zonal_series(values, self.d, degrees)[:, None])
+        whole = masses @ values**2
         return series, max(whole - series.powers().sum(), 0.0)
 
 
@@ -173,12 +180,10 @@ def eigensystem(kernel: Kernel, law: Law, d: int) -> Eigensystem | None:
         return OnCoordinates(law, law.scales(d))
     on_unit_interval = d == 1 and isinstance(law, Uniform) and (law.low, law.high) == (0, 1)
     if on_unit_interval and type(kernel) is Brownian:
-        return OnLine(spectra.brownian_on_unit_interval(kernel.constant), np.arange(1.0, 2049))
+        return OnInterval(spectra.brownian_on_unit_interval(kernel.constant))
     if on_unit_interval and type(kernel) is Periodic:
-        return OnLine(spectra.periodic_on_unit_interval(kernel.order), np.arange(1.0, 2049))
+        return OnInterval(spectra.periodic_on_unit_interval(kernel.order))
     if d == 1 and isinstance(law, Normal) and type(kernel) is Gaussian:
         length_scale = np.asarray(kernel.length_scale).item()
-        return OnLine(
-            spectra.gaussian_under_normal(length_scale, law.mean, law.sd), np.arange(1.0, 65)
-        )
+        return OnLine(spectra.gaussian_under_normal(length_scale, law.mean, law.sd))
     return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from orchestrator.parts.quadrature import Quadrature, quadrature
 from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Expression, Part, Registry, Variables
 from orchestrator.streams import stream
-from solvers.arrays import FloatArray
+from solvers.arrays import EPS, FloatArray, Mask
 
 Decay = Annotated[float, About("coordinate i has its variance scaled by i^−decay", at_least=0)]
 
 LOW_DIMENSION = 3  # up to here, integrals are by quadrature
+REACHES = (36.0, 12.0, 6.0)  # in standard deviations; the first at which all parts are finite
 _DENSITY_CELLS = 2**16
 
 
@@ -50,12 +51,34 @@ class Law:
         rows = self.sample(stream(0, "probe"), 14, d)
         return rows if ends is None else np.vstack([rows, ends])
 
-    def quadrature(self, d: int, size: int, seed: int) -> Quadrature:
+    @property
+    def has_tails(self) -> bool:
+        return False
+
+    def from_normal(self, Z: FloatArray) -> FloatArray:
+        """For a law with tails: `quantile` at the normal law's Z, which reaches further out."""
+        raise NotImplementedError
+
+    def has_quantiles(self, d: int) -> bool:
+        return self.quantile(np.full((1, d), 0.5)) is not None
+
+    def place(
+        self, U: FloatArray, rest: FloatArray, reach: float = REACHES[0]
+    ) -> tuple[FloatArray, FloatArray, Mask]:
+        """A rule's `Place`. Tails get many more nodes than their mass, out to `reach` sd."""
+        if not self.has_tails:
+            X = self.quantile(np.minimum(U, 1 - 2 * EPS))
+            assert X is not None
+            return X, np.ones(len(U)), np.zeros(len(U), bool)
+        with np.errstate(divide="ignore"):
+            Z = np.clip(np.log(U / rest), -100, 100)
+        masses = np.exp(np.sum(np.logaddexp(Z / 2, -Z / 2) * 2 - Z * Z / 2, axis=1))
+        return self.from_normal(np.clip(Z, -reach, reach)), masses, np.abs(Z).max(axis=1) > reach
+
+    def quadrature(self, d: int, size: int, seed: int, reach: float = REACHES[0]) -> Quadrature:
         """Nodes for integrals under this law: a rule in low d, and otherwise a sample."""
-        if d <= LOW_DIMENSION:
-            rule = quadrature(d, size, seed)
-            if (nodes := self.quantile(rule.nodes)) is not None:
-                return Quadrature(nodes, rule.weights)
+        if d <= LOW_DIMENSION and self.has_quantiles(d):
+            return quadrature(d, size, seed, partial(self.place, reach=reach))
         nodes = self.sample(stream(seed, "test", size, d), size, d)
         return Quadrature(nodes, np.full(size, 1 / size))
 
@@ -110,7 +133,12 @@ class Normal(Law):
     def quantile(self, U: FloatArray) -> FloatArray:
         from scipy.special import ndtri
 
-        return np.asarray(self.mean + ndtri(U) * self.scales(U.shape[1]))
+        return self.from_normal(ndtri(U))
+
+    has_tails = True
+
+    def from_normal(self, Z: FloatArray) -> FloatArray:
+        return np.asarray(self.mean + Z * self.scales(Z.shape[1]))
 
     def log_density(self, X: FloatArray) -> FloatArray:
         scales = self.scales(X.shape[1])
@@ -211,6 +239,16 @@ class Coordinates(Law):
 
     def quantile(self, U: FloatArray) -> FloatArray:
         return np.asarray(self.distribution.ppf(U))
+
+    @property
+    def has_tails(self) -> bool:
+        return not np.isfinite(self.distribution.support()).all()
+
+    def from_normal(self, Z: FloatArray) -> FloatArray:
+        from scipy.special import ndtr
+
+        tail = ndtr(-np.abs(Z))
+        return np.asarray(np.where(Z < 0, self.distribution.ppf(tail), self.distribution.isf(tail)))
 
     def log_density(self, X: FloatArray) -> FloatArray:
         return np.asarray(self.distribution.logpdf(X).sum(axis=1))

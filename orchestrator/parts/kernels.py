@@ -3,11 +3,11 @@
 import statistics
 from typing import Annotated, Any
 
-import numpy as np
-
 from orchestrator.errors import InputError
+from orchestrator.parts.series import terms_of
+from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Expression, Part, Registry, Variables
-from solvers.arrays import EPS, FloatArray
+from solvers.arrays import FloatArray
 from solvers.kernels.base import Kernel, as_kernel
 from solvers.kernels.spherical import Harmonic
 from solvers.kernels.vetting import vetted
@@ -16,31 +16,20 @@ from solvers.theory.spectra import DEGREES
 _MAX_TAIL_SHARE = 0.02  # of a series, in the later half of its terms
 
 
-def harmonic(formula: Annotated[Expression, Variables("k")]) -> Kernel:
-    """Σ formula(k)·Qₖ(cos θ) on a sphere, over the degrees k = 0 to 63, with Qₖ(1) = 1."""
-    coefficients = series(formula, "k", np.arange(float(DEGREES)), power=1)
+def harmonic(
+    formula: Annotated[Expression, Variables("k")],
+    terms: Annotated[int | None, About("the number of degrees", at_least=1, at_most=4096)] = None,
+) -> Kernel:
+    """Σ formula(k)·Qₖ(cos θ) on a sphere, with Qₖ(1) = 1, over 64 degrees unless given."""
+    coefficients = terms_of(formula, "k", 0, terms or DEGREES)
     if coefficients.min() < 0:
         raise ValueError("a kernel's coefficients must be at least 0.")
-    return Harmonic(coefficients.tolist())
-
-
-def series(formula: Expression, index: str, modes: FloatArray, power: int | None) -> FloatArray:
-    """A formula's terms, without those at the end that rounding would lose.
-
-    Σ |term|^`power` must have nearly converged by the last mode, unless `power` is None.
-    """
-    terms = formula(**{index: modes})
-    if not np.isfinite(terms).all():
-        first = modes[~np.isfinite(terms)][0]
-        raise InputError(f"`{formula.formula.text}` is not finite at {index} = {first:g}.")
-    sizes = np.abs(terms) ** (power or 2)
-    if power and sizes[len(terms) // 2 :].sum() > _MAX_TAIL_SHARE * sizes.sum():
+    if terms is None and coefficients[DEGREES // 2 :].sum() > _MAX_TAIL_SHARE * coefficients.sum():
         raise InputError(
-            f"`{formula.formula.text}` falls too slowly for a series that stops at {index} = "
-            f"{modes[-1]:g}. Make it fall faster, or end it: ... if {index} <= 20 else 0."
+            f"`{formula.formula.text}` falls too slowly for a series that stops at k = "
+            f"{DEGREES - 1}. Make it fall faster, or say where it ends with terms=."
         )
-    kept = np.flatnonzero(np.abs(terms) > EPS * np.abs(terms).max())
-    return np.asarray(terms[: kept.max(initial=0) + 1])
+    return Harmonic(coefficients.tolist())
 
 
 KERNELS: Registry[Kernel] = Registry(

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
-from orchestrator.parts.eigensystems import WHERE_KNOWN, Expansion, OnCoordinates, eigensystem
+from orchestrator.parts.eigensystems import WHERE_KNOWN, Expansion, eigensystem
 from orchestrator.parts.eigensystems import Truth as Truth
 from orchestrator.parts.inputs import Law
-from orchestrator.parts.kernels import series
 from orchestrator.parts.sample_paths import GRID, sample_path, unresolved_variance
 from orchestrator.programs.interface import About, call_with_named
 from orchestrator.programs.part_registry import Expression, Part, Registry, Variables
@@ -36,6 +35,10 @@ class Domain(NamedTuple):
 class Target:
     def on(self, domain: Domain) -> Truth:
         raise NotImplementedError
+
+    def left_out(self, domain: Domain) -> float:
+        """The squared norm of the part of it that `on` does not give."""
+        return 0.0
 
     def check(self, domain: Domain, at: Law) -> None:
         """Raise `InputError` unless there is such a function, with values at rows from `at`."""
@@ -92,20 +95,25 @@ class Eigen(Target):
     """Σ formula(j)·φⱼ over the kernel's eigenfunctions under the inputs' law, from j = 1.
 
     On a sphere, formula(k) is the norm of the part of degree k, from 0, and that part is a random
-    harmonic. The series stops at j = 2048 on an interval, and at 64 terms under a normal law in
-    d = 1 and on a sphere.
+    harmonic. Unless `terms` ends the series, what is left out of it counts in `numerical_error`.
     """
 
     formula: Annotated[Expression, Variables("j|k")]
+    terms: Annotated[int | None, About("where the series ends", at_least=1, at_most=2**16)] = None
 
     def on(self, domain: Domain) -> Truth:
+        return self._series(domain)[0]
+
+    def left_out(self, domain: Domain) -> float:
+        return self._series(domain)[1]
+
+    def _series(self, domain: Domain) -> tuple[Truth, float]:
         system = eigensystem(domain.kernel, domain.law, domain.d)
         if system is None:
             raise InputError(f"eigen(...) needs the kernel's eigenfunctions. {WHERE_KNOWN}")
         if self.formula.formula.names & {"j", "k"} - {system.index}:
             raise InputError("eigen(...) is a formula of the degree k on a sphere, and else of j.")
-        power = None if isinstance(system, OnCoordinates) else 2  # that series is finite
-        return system.function(series(self.formula, system.index, system.modes, power), domain.seed)
+        return system.series(self.formula, self.terms, domain.seed)
 
 
 @dataclass(frozen=True)
@@ -119,11 +127,14 @@ class GaussianProcessPath(Target):
         path = domain.seed, "truth", domain.d, self.smoothness, self.length_scale
         return lambda X: sample_path(*path)(X)  # drawn when it is first needed, and cached
 
+    def left_out(self, domain: Domain) -> float:
+        return unresolved_variance(min(domain.d, max(GRID)), self.smoothness, self.length_scale)
+
     def check(self, domain: Domain, at: Law) -> None:
         d = domain.d
         if d not in GRID or not within_unit_cube(at, d):
             raise InputError("a path is drawn on [0, 1]^d, for d ≤ 3. Choose another target.")
-        if (lost := unresolved_variance(d, self.smoothness, self.length_scale)) > _MAX_UNRESOLVED:
+        if (lost := self.left_out(domain)) > _MAX_UNRESOLVED:
             raise InputError(
                 f"In d = {d}, a path of smoothness {self.smoothness:g} and length scale "
                 f"{self.length_scale:g} has {lost:.0%} of its variance finer than the grid it is "

@@ -51,6 +51,7 @@ class Traits:
     """What an experiment adds to its function. Each hook is given the parameters that it names.
 
     revision  a built-in's, raised only when its numbers change
+    wrong     the set-ups whose numbers were wrong before this revision
     outputs   each output's meaning
     draw      a cell's data and truth
     memory    a cell's peak working memory in bytes, beyond the interpreter and its libraries
@@ -65,6 +66,7 @@ class Traits:
     """
 
     revision: int = 0
+    wrong: str = ""
     outputs: Mapping[str, str] = field(default_factory=dict)
     draw: Callable[..., Any] | None = None
     memory: Callable[..., float] | None = None

@@ -1,7 +1,7 @@
 """All that a cell's numbers depend on besides its parameters, in a form that can be shipped."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -70,6 +70,14 @@ class Program:
         else:
             identity = self.experiment.digest
         return {EXPERIMENT: identity} | {key: unit.digest for key, unit in self.attachments.items()}
+
+    def correction(self, runs: Iterable[Mapping[str, Any]]) -> str:
+        """What was wrong, if any of these runs had an earlier revision of a built-in."""
+        if not self.traits.wrong or {r["code"][EXPERIMENT] for r in runs} <= {
+            self.code[EXPERIMENT]
+        }:
+            return ""
+        return f"Before revision {self.traits.revision}, these were wrong: {self.traits.wrong}."
 
     @cached_property
     def context(self) -> dict[str, dict[str, str]]:

@@ -192,11 +192,17 @@ class Cell:
             own: dict[str, Any] = {self.SWEPT: distinct} if self.SWEPT else {}
             own |= zip(columns, labels, strict=True)
             for name, values in replace(self, **own, _fits=len(cells_of)).outputs().items():
-                each = values if isinstance(values, list) else np.ravel(values)
+                each = per_setting(values, len(distinct))
                 for index, at in zip(cells, position, strict=True):
-                    found[name][index] = each[at if len(each) > 1 else 0]
+                    found[name][index] = each[at]
         names = [name for name in (*self.TRAITS.outputs, *self.named_scores) if name in found]
         return {name: _shaped(found[name], shape) for name in names}
+
+
+def per_setting(values: Any, count: int) -> list[Any]:
+    """From an output's numbers, or its list of arrays, of which one may serve every setting."""
+    each = values if isinstance(values, list) else list(np.ravel(values))
+    return each if len(each) == count else each * count
 
 
 def _shaped(values: list[Any], shape: tuple[int, ...]) -> Any:
@@ -234,7 +240,9 @@ def experiment_of(kind: type[Cell]) -> Callable[..., dict[str, Any]]:
     run = taking(names, kind.run)
     run.__name__ = run.__qualname__ = _name(kind)
     run.__module__, run.__doc__ = kind.__module__, kind.__doc__
-    bearing = [name for name in names if name not in {"seed", "client", *kind.IDLE}]
+    bearing = [
+        name for name in names if name not in {"seed", "client", "tol", "risk_tol", *kind.IDLE}
+    ]
     traits = replace(
         kind.TRAITS,
         draw=taking(names, kind.draw),

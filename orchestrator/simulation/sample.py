@@ -5,22 +5,23 @@ Rows come in fixed blocks, each from its own stream, so any worker can make any 
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data
 from orchestrator.parts.eigensystems import Truth
-from orchestrator.parts.inputs import Law
+from orchestrator.parts.inputs import LOW_DIMENSION, REACHES, Law
 from orchestrator.parts.noise import NoiseLaw
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.parts.weights import EstimatedRatio, Weighting
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray, spans
 from solvers.kernels.base import Kernel
-from solvers.method import Predictor
 
 BLOCK = 2**16  # rows; stored cubes depend on it
 
@@ -54,6 +55,8 @@ class Sample:
     weighting: Weighting | None = None
     estimated: EstimatedRatio = _UNCLIPPED
     sources: tuple["Sample", ...] = ()
+    left_out: float = 0.0  # the squared norm of what `truth` lacks of the target that was named
+    _truths: dict[bytes, FloatArray] = field(default_factory=dict, init=False)
 
     @property
     def blocks(self) -> Iterable[slice]:
@@ -152,7 +155,27 @@ class Sample:
 
     @cached_property
     def test(self) -> Quadrature:
-        return self.q.quadrature(self.d, self.n_test, self.seed)
+        return self.q.quadrature(self.d, self.n_test, self.seed, self.reach)
+
+    @cached_property
+    def reach(self) -> float:
+        """How far into the laws' tails the truth and the kernel are defined, and finite."""
+        laws = [law for law in (self.p, self.q) if law.has_tails and self.d <= LOW_DIMENSION]
+        for reach in REACHES[:-1] if laws else ():
+            Z = reach * np.array(list(product((-1, 1), repeat=self.d)))
+            with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
+                X = np.vstack([law.from_normal(Z) for law in laws])
+                if np.abs([*self.truth(X), *self.kernel(X, X).diagonal(), *X.flat]).max() < 1e140:
+                    return reach
+        return REACHES[-1]
+
+    def truth_at(self, T: FloatArray) -> FloatArray:
+        """It is kept for the first points and the last, at which many fits are scored."""
+        if (key := T.tobytes()) not in self._truths:
+            if len(self._truths) > 1:
+                self._truths.popitem()
+            self._truths[key] = self.truth(T)
+        return self._truths[key]
 
     @property
     def X_test(self) -> FloatArray:
@@ -162,8 +185,10 @@ class Sample:
     def masses(self) -> FloatArray:
         return self.test.weights
 
-    def risk(self, fit: Predictor) -> FloatArray:
-        return self.test.risk(fit(self.X_test), self.truth(self.X_test))
+    @property
+    def shifted(self) -> FloatArray | None:
+        """The test points that matter, if their law is not that of the rows."""
+        return None if self.p == self.q else self.X_test[self.masses > 1e-3 / len(self.masses)]
 
     @property
     def data(self) -> Data:
@@ -176,7 +201,6 @@ class Sample:
             self.weights,
             source=source if self.sources else None,
             unlabelled=(lambda: self.X_target) if self.n_unlabelled else None,
-            risk=self.risk,
             is_shuffled=self.p.is_shuffled,
         )
 

@@ -1,27 +1,33 @@
 """The risk, its two parts and other scores: of one fit, exactly, or over draws of the noise."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from orchestrator.parts.data import Fitted, Settings
+from orchestrator.parts.data import Data, Fitted, Settings
 from orchestrator.parts.estimators.base import Estimator
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.parts.scores import Score
+from orchestrator.simulation.integration import Integrand, integrate
 from orchestrator.simulation.sample import Sample
 from orchestrator.streams import stream
-from solvers.arrays import FloatArray
+from solvers.arrays import EPS, FloatArray
 from solvers.method import Predictor
 
 Scored = dict[str, FloatArray]
 """Outputs, each with a value for every setting, or one for all."""
 
+Pointwise = Callable[[FloatArray, FloatArray], dict[str, FloatArray]]
+"""From T and the truth there to what is integrated, (len(T), settings), or with draws between."""
+
+_PEAK_POWER = 16  # a score that is no mean is resolved where this power of its losses is
+
 
 def scores_of(
     fit: Predictor, truth: Predictor, test: Quadrature, scores: Mapping[str, Score]
 ) -> Scored:
-    """For each column of the fit."""
+    """For each column of the fit, on the nodes as they are."""
     return {
         name: score.total(score.losses(fit, truth, test.nodes), test.weights)
         for name, score in scores.items()
@@ -31,89 +37,190 @@ def scores_of(
 @dataclass(frozen=True, eq=False)
 class Scoring:
     sample: Sample
+    rows: FloatArray  # those training rows that are at hand
     scores: Mapping[str, Score]
+    risk_tol: float
+    memory: int
 
     def truth(self, T: FloatArray) -> FloatArray:
-        return self.sample.truth(T)[:, None]
+        return self.sample.truth_at(T)[:, None]
 
-    def of_one(self, fit: Fitted) -> Scored:
-        scores = scores_of(fit, self.truth, self.sample.test, self.scores)
-        return {"risk": self.sample.risk(fit), **scores, "solver_error": fit.error}
+    def of_one(self, fit: Fitted, leeway: float = np.inf) -> Scored:
+        """Settings whose risk is over `leeway` times the least need only be known to be so."""
 
-    def exact(self, estimator: Estimator, settings: Settings) -> Scored:
-        sample, test, data = self.sample, self.sample.test, self.sample.data
+        def pointwise(T: FloatArray, truth: FloatArray) -> dict[str, FloatArray]:
+            return {"risk": np.square(fit(T) - truth), **self._losses([fit], T)}
+
+        return self._integrated(pointwise, ["risk"], fit, leeway)
+
+    def true_risk(self, fit: Predictor) -> FloatArray:
+        """Well enough to tell the best column."""
+        return replace(self, scores={}).of_one(Fitted(fit), leeway=1.5)["risk"]
+
+    def exact(self, estimator: Estimator, data: Data, settings: Settings) -> Scored:
+        sample, scored = self.sample, Scored()
         Y = sample.signal_and_noises(1).cumsum(axis=1)  # the signal, and the one noisy sample
-        smoothed = estimator.smooth(data.with_responses(Y), settings, test, sample.sd)
-        truth = sample.truth(test.nodes)
-        bias2, sampled = np.transpose([test.risk(each.predictions, truth) for each in smoothed])
-        variance = np.array([each.squared_norm for each in smoothed])
-        return {
-            "bias2": bias2,
-            "variance": variance,
-            "risk": bias2 + variance,
-            "risk_se": np.zeros(1),
-            "empirical_risk": sampled,
-            "solver_error": np.array([each.error for each in smoothed]),
-        }
+        data = data.with_responses(Y)
+        for some, smoother in estimator.smoothers(data, settings, sample.test, sample.sd):
+
+            def pointwise(
+                T: FloatArray, truth: FloatArray, smoother: Fitted = smoother
+            ) -> dict[str, FloatArray]:
+                mean, noisy, variance = np.moveaxis(smoother(T), 1, 0)
+                bias2, sampled = np.square(mean - truth), np.square(noisy - truth)
+                return {"bias2": bias2, "variance": variance, "empirical_risk": sampled}
+
+            found = replace(self, scores={})._integrated(pointwise, ["bias2", "variance"], smoother)
+            for name, values in found.items():
+                scored.setdefault(name, np.zeros(len(settings)))[some] = values
+        return scored | {"risk": scored["bias2"] + scored["variance"], "risk_se": np.zeros(1)}
 
     def of_path(self, path: Fitted) -> Scored:
         """From a linear estimator's fits to the signal, and then to each draw of the noise."""
-        test, signs = self.sample.test, (1, -1)[: 1 + self.sample.noise_law.is_symmetric]
+        signs = (1, -1)[: 1 + self.sample.noise_law.is_symmetric]
 
         def fits(T: FloatArray) -> FloatArray:
             mean, noises = np.split(path(T), [1], axis=1)
             return np.hstack([mean + sign * noises for sign in signs]).reshape(len(T), -1)
 
-        mean, noises = np.split(path(test.nodes), [1], axis=1)
-        bias = mean - self.truth(test.nodes)[..., None]
-        # Its risk reads the noise through its variance alone, so any law may be paired.
-        scored = _moments(test.weights, bias + noises, bias - noises)
-        for name, values in scores_of(fits, self.truth, test, self.scores).items():
-            scored[name] = values.reshape(-1, mean.shape[2]).mean(axis=0)
-        return scored | {"solver_error": path.error}
+        def pointwise(T: FloatArray, truth: FloatArray) -> dict[str, FloatArray]:
+            mean, noises = np.split(path(T), [1], axis=1)
+            bias, losses = mean[:, 0] - truth, self._losses([fits], T)
+            return {
+                "bias2": bias**2,
+                "variance": np.mean(noises**2, axis=1),
+                "risks": bias[:, None] ** 2 + noises**2,
+                "empirical_risk": np.square(bias + noises[:, 0]),
+                **{name: v.reshape(len(T), -1, bias.shape[1]) for name, v in losses.items()},
+            }
+
+        return self._integrated(pointwise, ["bias2", "variance"], path)
 
     def of_refits(
-        self, estimator: Estimator, settings: Settings, draws: int
+        self, fit: Callable[[FloatArray, int], Fitted], draws: int
     ) -> tuple[Scored, Fitted]:
-        """And the fit to the first draw. Signs are paired only where the noise is symmetric."""
-        sample, test, data = self.sample, self.sample.test, self.sample.data
+        """And the fit to the first draw. `fit` takes responses and a seed."""
+        sample, test = self.sample, self.sample.test
         signal, noises = np.split(sample.signal_and_noises(draws), [1], axis=1)
         signs = (1, -1)[: 1 + sample.noise_law.is_symmetric]
         # With a seed of its own for each fit, an estimator's own randomness counts as variance.
         seeds = [sample.seed, *stream(sample.seed, "redraws").integers(2**31, size=2 * draws)]
-        truth, worst = self.truth(test.nodes), np.zeros(1)
-        errors, scores = list[FloatArray](), list[Scored]()
-        responses = (signal[:, 0] + sign * noise for noise in noises.T for sign in signs)
-        for y, seed in zip(responses, seeds, strict=False):
-            seeded = replace(settings, parameters={**settings.parameters, "seed": int(seed)})
-            fit = estimator.fit(data.with_responses(y), seeded)
-            if not errors:
-                first = fit
-            errors.append(fit(test.nodes) - truth)
-            scores.append(scores_of(fit, self.truth, test, self.scores))
-            worst = np.maximum(worst, fit.error)
-        both = np.stack(errors, axis=1)
-        scored = _moments(
-            test.weights, both[:, :: len(signs)], both[:, len(signs) - 1 :: len(signs)]
+        responses = [signal[:, 0] + sign * noise for noise in noises.T for sign in signs]
+        fits = [first := fit(responses[0], sample.seed)]
+        for y, seed in zip(responses[1:], seeds[1:], strict=False):
+            fitted = fit(y, int(seed))
+            # A model may be large, and is needed only where the nodes may move.
+            fits.append(fitted if test.refines or self.scores else fitted.only_at(test.nodes))
+
+        def pointwise(T: FloatArray, truth: FloatArray) -> dict[str, FloatArray]:
+            errors = np.stack([each(T) - truth for each in fits], axis=1)
+            plus, minus = errors[:, :: len(signs)], errors[:, len(signs) - 1 :: len(signs)]
+            return _moments(plus, minus) | self._losses(fits, T)
+
+        return self._integrated(pointwise, ["risk"], Fitted(first, solves=fits)), first
+
+    def _losses(self, fits: Sequence[Predictor], T: FloatArray) -> dict[str, FloatArray]:
+        return {
+            name: np.stack([score.losses(fit, self.truth, T) for fit in fits], axis=1)
+            for name, score in self.scores.items()
+        }
+
+    def _integrated(
+        self, pointwise: Pointwise, parts: list[str], solved: Fitted, leeway: float = np.inf
+    ) -> Scored:
+        """The `parts`, which add up to the risk, and the scores are held to the tolerance."""
+        sample, columns, peaks = self.sample, dict[str, slice](), dict[str, FloatArray]()
+        is_mean = {name: type(score).total is Score.total for name, score in self.scores.items()}
+        powers = [1] * len(parts) + [1 if each else _PEAK_POWER for each in is_mean.values()]
+        leniency, norm2 = np.array(powers)[:, None], 0.0
+
+        def at(T: FloatArray) -> FloatArray:
+            nonlocal norm2
+            found = pointwise(T, truth := self.truth(T))
+            if not columns:  # the first call is at the test nodes
+                norm2 = float(sample.masses @ truth[: len(sample.masses), 0] ** 2)
+            blocks = [found[name][:, None] for name in parts]
+            for name, mean in is_mean.items():
+                losses = found[name]
+                if not mean:
+                    peak = peaks.setdefault(name, np.abs(losses).max(axis=0) + 1e-300)
+                    losses = (losses / peak) ** _PEAK_POWER
+                blocks.append(losses.mean(axis=1, keepdims=True))
+            start = len(blocks)
+            for name, values in found.items():
+                blocks.append(values.reshape(len(T), -1, values.shape[-1]))
+                columns[name] = slice(start, start := start + blocks[-1].shape[1])
+            return np.hstack([*blocks, np.broadcast_to(truth[..., None], blocks[0].shape)])
+
+        def total(masses: FloatArray, values: FloatArray) -> FloatArray:
+            results = np.tensordot(masses, values, 1)
+            for name, score in self.scores.items():
+                losses = values[:, columns[name]]
+                totals = score.total(losses.reshape(len(losses), -1), masses)
+                results[columns[name]] = totals.reshape(losses.shape[1:])
+            results[-1] = masses @ values[:, -1] ** 2
+            return results
+
+        def allowed(sizes: FloatArray) -> FloatArray:
+            """No integral is worth refining below what the solver gets wrong."""
+            errors, risk = self.risk_tol * leniency * sizes, sizes[: len(parts)].sum(axis=0)
+            miss = _miss(np.fmax(solved.error, 100 * EPS), norm2 + risk)
+            errors[: len(parts)] += _square_error(sizes[: len(parts)], miss) / 4
+            return np.asarray(0.95 * errors + np.fmax(risk - leeway * (risk.min() + 1e-300), 0) / 2)
+
+        integrand = Integrand(at, len(powers), allowed, total)
+        results, sizes, errors = integrate(integrand, sample.test, self.rows, self.memory)
+        scored = {name: results[some].mean(axis=0) for name, some in columns.items()}
+        if scored.pop("risks", None) is not None:
+            risks = results[columns["risks"]]
+            scored["risk"] = risks.mean(axis=0)
+            scored["risk_se"] = risks.std(axis=0, ddof=1) / np.sqrt(len(risks))
+
+        risk = sizes[: len(parts)].sum(axis=0)
+        miss = _miss(solved.error, results[-1] + risk)
+        # A part that is lost in the solver's error is known only beside the whole risk.
+        sizes[: len(parts)] = np.where(
+            _square_error(sizes[: len(parts)], miss + _miss(100 * EPS, results[-1] + risk))
+            > self.risk_tol * sizes[: len(parts)] / 10,
+            risk,
+            sizes[: len(parts)],
         )
-        scored |= {name: np.mean([each[name] for each in scores], axis=0) for name in self.scores}
-        return scored | {"solver_error": worst}, first
+        from_solver = _relative(_square_error(risk, miss), risk)
+        from_rest = _relative(errors, leniency * sizes).max(axis=0)
+        from_rest += _relative(2 * sample.left_out, risk)
+        return scored | {
+            "solver_error": solved.error,
+            "solver_share": from_solver,
+            "numerical_error": from_solver + from_rest,
+        }
 
 
-def _moments(masses: FloatArray, plus: FloatArray, minus: FloatArray) -> Scored:
+def _miss(relative: FloatArray | float, norm2: FloatArray | float) -> FloatArray:
+    """How far off a fit of about this squared norm is."""
+    return np.asarray(relative * np.sqrt(norm2 + 1e-300))
+
+
+def _square_error(square: FloatArray, miss: FloatArray) -> FloatArray:
+    return np.asarray(miss * (2 * np.sqrt(square) + miss))
+
+
+def _relative(error: FloatArray | float, size: FloatArray) -> FloatArray:
+    with np.errstate(all="ignore"):
+        ratio = np.where(np.asarray(error) < 1e-290, 0, error / size)
+    return np.where(np.isnan(ratio), np.inf, ratio)
+
+
+def _moments(plus: FloatArray, minus: FloatArray) -> dict[str, FloatArray]:
     """Unbiased estimates, from the errors (node, draw, setting) of fits to f + ε and to f − ε.
 
-    For a linear estimator the mean of a pair is the fit to f, so its squared bias is exact.
     Draws that are not paired are given as both.
     """
-    draws = plus.shape[1]
-    centres = (plus + minus) / 2
-    spread = masses @ centres.var(axis=1, ddof=1)
-    risks = np.tensordot(masses, plus**2 + minus**2, 1) / 2
+    centres, risks = (plus + minus) / 2, (plus**2 + minus**2) / 2
+    spread = centres.var(axis=1, ddof=1)
     return {
-        "bias2": masses @ centres.mean(axis=1) ** 2 - spread / draws,
-        "variance": masses @ np.mean((plus - minus) ** 2, axis=1) / 4 + spread,
-        "risk": risks.mean(axis=0),
-        "risk_se": risks.std(axis=0, ddof=1) / np.sqrt(draws),
-        "empirical_risk": masses @ plus[:, 0] ** 2,
+        "risk": risks.mean(axis=1),
+        "bias2": centres.mean(axis=1) ** 2 - spread / plus.shape[1],
+        "variance": np.mean((plus - minus) ** 2, axis=1) / 4 + spread,
+        "risks": risks,
+        "empirical_risk": plus[:, 0] ** 2,
     }

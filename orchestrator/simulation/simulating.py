@@ -1,17 +1,18 @@
 """A cell that knows its truth. Here alone it is decided how the noise is averaged over."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.parts.data import Decompositions, Fitted, Settings, Shape
+from orchestrator.parts.data import Data, Decompositions, Fitted, Settings, Shape
 from orchestrator.parts.noise import NoisePart
 from orchestrator.programs.interface import About
-from orchestrator.simulation.cell import SOLVER_ERROR, Cell
+from orchestrator.simulation.cell import SOLVER_ERROR, Cell, per_setting
 from orchestrator.simulation.sample import Sample
 from orchestrator.simulation.scoring import Scored, Scoring
 from orchestrator.simulation.streaming import streamed_path
@@ -26,7 +27,15 @@ RISK_OUTPUTS = {
     "risk_se": "standard error of risk from the noise draws; 0 where it is exact",
     "empirical_risk": "squared error under q of the fit to one noisy sample",
     "solver_error": SOLVER_ERROR,
+    "numerical_error": "estimated relative error of risk, its parts and the scores, from all but "
+    "sampling; infinite if unknown",
 }
+WRONG = (
+    "targets with a jump, a pole or a slowly falling eigen(...); fits near interpolation; laws "
+    "with tails; rows that come sorted; and your own estimator, if it has a default lam or draws "
+    "from seed"
+)
+THEORY_ERROR = {"theory_error": "estimated relative error in evaluating the predictions"}
 
 Noise = Annotated[float, About("standard deviation of the noise", at_least=0)]
 NoiseDraws = Annotated[
@@ -40,7 +49,9 @@ NoiseDraws = Annotated[
 
 _LAMS_PER_DECOMPOSITION = 3  # one costs about as much as this many λ by Cholesky
 _LARGEST_REUSED = 1500  # beyond this n, solving again for each noise draw is often quicker
-_TYPICAL_SETTINGS = 50
+_TYPICAL_SETTINGS = 32
+_FINEST_TOL = 2e-12
+_ERRORS = ("solver_error", "solver_share", "numerical_error")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,6 +59,9 @@ class Simulation(Cell):
     noise: Noise
     noise_law: Annotated[NoisePart, About("of mean 0 and variance 1, times noise")] = "normal"
     noise_draws: NoiseDraws = None
+    risk_tol: Annotated[
+        float, About("relative error asked of the risk and its predictions", at_least=1e-8)
+    ] = 0.01
 
     # What an experiment says.
 
@@ -131,14 +145,43 @@ class Simulation(Cell):
         rows = self.shape.n_test + self.shape.n * (not self.is_streamed)
         return max(self.memory // (8 * 6 * (self.draws + 1) * rows), 1)
 
+    def scoring(self, sample: Sample) -> Scoring:
+        rows = np.empty((0, sample.d)) if self.is_streamed else sample.X
+        return Scoring(sample, rows, self.named_scores, self.risk_tol, self.memory)
+
+    @cached_property
+    def data(self) -> Data:
+        return replace(self.sample.data, risk=self.scoring(self.sample).true_risk)
+
     def outputs(self) -> Mapping[str, Any]:
-        estimator, settings = self.fitter, self.settings()
-        scoring = Scoring(self.sample, self.named_scores)
+        """A setting whose risk is too small for the solver's `tol` is solved again, closer."""
+        outputs = dict(self._outputs())
+        values = np.atleast_1d(getattr(self, self.SWEPT))
+        share, error = (
+            np.resize(outputs[n], len(values)) for n in ("solver_share", "solver_error")
+        )
+        again = np.flatnonzero((share > self.risk_tol / 10) & (error > _FINEST_TOL) & (error < 1))
+        if not len(again) or self.tol <= _FINEST_TOL:
+            return outputs
+        changes: dict[str, Any] = {"tol": self.tol / 1000, self.SWEPT: values[again]}
+        with suppress(ValueError):  # no method may reach that in the cell's memory
+            closer = replace(self, **changes).outputs()
+            errors = (np.resize(each["numerical_error"], len(values)) for each in (outputs, closer))
+            better = np.flatnonzero(next(errors)[again] > next(errors)[: len(again)])
+            for name in outputs.keys() & closer.keys():
+                outputs[name] = merged = per_setting(outputs[name], len(values))
+                for position in better:
+                    merged[again[position]] = per_setting(closer[name], len(again))[position]
+        return outputs
+
+    def _outputs(self) -> Mapping[str, Any]:
+        estimator, scoring = self.fitter, self.scoring(self.sample)
+        settings = replace(self.settings(), shifted=self.sample.shifted)
         fit: Callable[[], Fitted] = cache(lambda: self._fit(settings))
         if self.draws == 1:
             scored = scoring.of_one(fit())
         elif not estimator.is_linear:
-            scored, first = scoring.of_refits(estimator, settings, self.draws)
+            scored, first = scoring.of_refits(partial(self._refit, settings), self.draws)
             fit = lambda: first  # noqa: E731
         else:
             is_exact, scored = self.is_exact(settings), {}
@@ -147,17 +190,23 @@ class Simulation(Cell):
                 found = [scoring.of_path(self._path(settings[each])) for each in some]
                 scored = {name: np.hstack([each[name] for each in found]) for name in found[0]}
             if is_exact:
-                scored |= scoring.exact(estimator, settings)
+                exact = scoring.exact(estimator, self.data, settings)
+                errors = {name: np.maximum(scored.get(name, 0), exact[name]) for name in _ERRORS}
+                scored |= exact | errors
         return {**scored, **self.describe(scored, fit)}
 
     def _fit(self, settings: Settings) -> Fitted:
         if not self.is_streamed:
-            return self.fitter.fit(self.sample.data, settings)
+            return self.fitter.fit(self.data, settings)
         path = streamed_path(self.sample, settings, draws=1)
         return Fitted(lambda T: path(T).sum(axis=1), solves=[path])
+
+    def _refit(self, settings: Settings, responses: FloatArray, seed: int) -> Fitted:
+        seeded = replace(settings, parameters={**settings.parameters, "seed": seed})
+        return self.fitter.fit(self.data.with_responses(responses), seeded)
 
     def _path(self, settings: Settings) -> Fitted:
         if self.is_streamed:
             return streamed_path(self.sample, settings, self.draws)
         columns = self.sample.signal_and_noises(self.draws)
-        return self.fitter.path(self.sample.data.with_responses(columns), settings)
+        return self.fitter.path(self.data.with_responses(columns), settings)

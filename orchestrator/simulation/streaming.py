@@ -19,7 +19,7 @@ _CHUNK_VALUES, _MIN_CHUNKS = 2**23, 16
 def streamed_path(sample: Sample, settings: Settings, draws: int) -> Fitted:
     """Ridge's fits to the signal and to each draw of the noise, which are a local cell's."""
     X, Y, weights = _lazy_rows(replace(sample), draws)  # a copy, without what it has drawn
-    options = vars(settings.solving)
+    options: dict[str, Any] = vars(settings.solving) | {"at": settings.shifted}
     fit = solve_quietly(sample.kernel, X, Y, settings.log_lam, weights=weights, **options)
     path = Path(fit, np.array(fit.error))
     return Fitted(path, solves=[path])

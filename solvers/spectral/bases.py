@@ -111,10 +111,10 @@ class Basis:
                 magnified = np.where(lam > 0, np.maximum(magnified, at_cut), magnified)
             error = EPS * (1 + 4 * s[0] * magnified) + self.inherited_error
             error += self.rounding * magnified if self.rounding else 0
-        lost = (lam == 0) & bool(not lam.all() and self._lost_rank())
+        lost = (lam == 0) & bool(not lam.all() and self._loses_rank())
         return np.where(np.isnan(error) | lost, np.inf, error)
 
-    def _lost_rank(self) -> bool:
+    def _loses_rank(self) -> bool:
         """Whether rounding may hide eigenvalues that are not 0, which λ = 0 would fit in full."""
         if not 0 < self.rank < len(self.eigenvalues) or self.rank >= len(np.unique(self.X, axis=0)):
             return False
@@ -132,13 +132,25 @@ class Basis:
             values = self.at(T) @ loads
         return values.reshape(len(T), Y.shape[1], -1)
 
-    def squared_norms(self, T: FloatArray, masses: FloatArray, gains: FloatArray) -> FloatArray:
-        """Σₜ massₜ‖Sₜ‖² at each λ, which is the variance under noise of variance 1."""
+    def squared_norms(
+        self, T: FloatArray, masses: FloatArray | None, gains: FloatArray
+    ) -> FloatArray:
+        """Σₜ massₜ‖Sₜ‖² at each λ, the variance under noise of variance 1; or each ‖Sₜ‖²."""
         at, covariance = self.at(T), self._covariance
         if covariance.ndim == 1:
-            return np.asarray(np.einsum("t,tj,tj->j", masses, at, at) * covariance @ gains**2)
+            squares = at**2 if masses is None else np.einsum("t,tj,tj->j", masses, at, at)
+            return np.asarray(squares @ (covariance[:, None] * gains**2))
+        if masses is None:
+            return np.column_stack([self._squared_rows(at * each) for each in gains.T])
         at = at * np.sqrt(masses)[:, None]
         return np.asarray(np.einsum("jl,jl->l", gains, (at.T @ at * covariance) @ gains))
+
+    def _squared_rows(self, loads: FloatArray) -> FloatArray:
+        """Without the last modes, where they carry nothing at any point."""
+        parts = loads**2 * self._covariance.diagonal()
+        carry = (parts > 1e-18 * parts.sum(axis=1, keepdims=True)).any(axis=0)
+        loads = loads[:, : (last := np.flatnonzero(carry).max(initial=0) + 1)]
+        return np.asarray(np.vecdot(loads @ self._covariance[:last, :last], loads))
 
     @cached_property
     def _covariance(self) -> FloatArray:
@@ -177,10 +189,11 @@ def _blocks(X: FloatArray) -> Iterator[slice]:
 
 
 class KernelBasis(Basis):
+    _finite: tuple[Monomials, Modes] | None = None
+
     def __init__(self, kernel: Kernel, X: FloatArray, weights: FloatArray | None) -> None:
         super().__init__(X, weights)
         self.kernel, self.roots = kernel, np.sqrt(self.weights)[:, None]
-        self._finite: tuple[Monomials, Modes] | None = None
         count = monomial_count(kernel, X.shape[1])
         if count and 2 * count <= len(self.X) and self._by_monomials():
             return

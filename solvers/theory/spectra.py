@@ -12,7 +12,6 @@ from solvers.kernels.base import Kernel
 from solvers.kernels.spherical import Harmonic, gegenbauer
 
 DEGREES = 64
-_ANGLES = 600
 
 
 class Line(NamedTuple):
@@ -67,50 +66,80 @@ def gaussian_under_normal(length_scale: float, mean: float, sd: float) -> Line:
 
 
 @lru_cache(maxsize=64)
-def multiplicities(d: int) -> FloatArray:
+def multiplicities(d: int, degrees: int = DEGREES) -> FloatArray:
     """The number of harmonics of each degree, on the sphere in d ≥ 2 coordinates."""
-    counts = [math.comb(k + d - 1, k) - math.comb(max(k + d - 3, 0), d - 1) for k in range(DEGREES)]
+    counts = [math.comb(k + d - 1, k) - math.comb(max(k + d - 3, 0), d - 1) for k in range(degrees)]
     return np.array([float(min(count, 10**250)) for count in counts])
 
 
 @lru_cache(maxsize=64)
-def zonal_rule(d: int) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Cosines t with their masses under the sphere's law, and each Qₖ(t) as a row.
+def zonal_rule(d: int, degrees: int = DEGREES) -> tuple[FloatArray, FloatArray]:
+    """Cosines with their masses under the sphere's law.
 
-    It is Gauss's rule in the angle, in which the ReLU and Laplace kernels are smooth.
+    It is Gauss's rule on panels of the angle, in which the ReLU and Laplace kernels are smooth.
     """
-    from scipy.special import roots_legendre
+    nodes, masses = np.polynomial.legendre.leggauss(24)
+    panels = 26 * math.ceil(degrees / DEGREES)
+    steps = (np.arange(panels)[:, None] + (nodes + 1) / 2).ravel() * 2 / panels - 1
+    theta = np.pi / 2 + steps * min(np.pi / 2, 30 / math.sqrt(d))
+    masses = np.tile(masses, panels) * np.sin(theta) ** (d - 2)
+    return np.cos(theta), masses / masses.sum()
 
-    nodes, masses = roots_legendre(_ANGLES)
-    theta = np.pi / 2 + nodes * min(np.pi / 2, 30 / math.sqrt(d))
-    masses = masses * np.sin(theta) ** (d - 2)
-    return np.cos(theta), masses / masses.sum(), np.array([*gegenbauer(np.cos(theta), d, DEGREES)])
 
-
-def zonal_series(values: FloatArray, d: int) -> FloatArray:
+def zonal_series(values: FloatArray, d: int, degrees: int = DEGREES) -> FloatArray:
     """The bₖ of Σ bₖQₖ(t), from its values at the cosines of `zonal_rule`."""
-    _, masses, Q = zonal_rule(d)
-    means = Q @ (masses * values)
+    cosines, masses = zonal_rule(d, degrees)
+    loads, counts = masses * values, multiplicities(d, degrees)
+    sums = [(Q @ loads, np.abs(Q) @ np.abs(loads)) for Q in gegenbauer(cosines, d, degrees)]
+    means, sizes = np.transpose(sums)
     # Rounding in a mean would be multiplied by a huge multiplicity.
-    rounding, counts = 1e-12 * np.abs(Q) @ (masses * np.abs(values)), multiplicities(d)
-    return np.where((np.abs(means) > rounding) & (counts < 1e16), means * counts, 0)
+    return np.where((np.abs(means) > 1e-12 * sizes) & (counts < 1e16), means * counts, 0)
 
 
-def on_sphere(kernel: Kernel, d: int, radius: float) -> tuple[FloatArray, float]:
+def on_sphere(
+    kernel: Kernel, d: int, radius: float, degrees: int = DEGREES
+) -> tuple[FloatArray, float]:
     """The eigenvalue of each degree, for a kernel of the angle, and the trace that is left."""
     pole = radius * np.eye(1, d)
     if isinstance(kernel, Harmonic):
-        traces = np.pad(kernel.coefficients, (0, DEGREES))[:DEGREES]
+        traces = np.pad(kernel.coefficients, (0, degrees))[:degrees]
     else:
-        traces = np.maximum(zonal_series(kernel.matrix(pole, meridian(d, radius))[0], d), 0)
+        values = kernel.matrix(pole, meridian(d, radius, zonal_rule(d, degrees)[0]))[0]
+        traces = np.maximum(zonal_series(values, d, degrees), 0)
     whole = kernel.diagonal(pole).item()
     left = whole - traces.sum()
-    return traces / multiplicities(d), left if left > 1e-10 * whole else 0.0
+    return traces / multiplicities(d, degrees), left if left > 1e-10 * whole else 0.0
 
 
-def meridian(d: int, radius: float, cosines: FloatArray | None = None) -> FloatArray:
-    """Points at these cosines from the first axis; by default, those of `zonal_rule`."""
-    t = zonal_rule(d)[0] if cosines is None else cosines
-    points = np.zeros((len(t), d))
-    points[:, 0], points[:, 1] = radius * t, radius * np.sqrt(1 - t * t)
+def continued(
+    traces: FloatArray, powers: FloatArray, d: int, degrees: int
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The traces, a target's powers and the multiplicities, with bands beyond the first `degrees`.
+
+    The last entry of each sequence is the sum of all that follow. That is shared out over the
+    bands by the power law of the last octave.
+    """
+    from scipy.special import gammaln
+
+    centre = (d - 3) / 2
+    edges = (degrees + centre) * 1.1 ** np.arange(200) - centre
+    below = [gammaln(edges + d - i) - gammaln(edges + 1 - i) - gammaln(d) for i in (1, 2)]
+    counts = np.diff(np.exp(np.minimum(np.logaddexp(*below), 100)))
+    # A kernel may have even degrees alone.
+    counts = np.where(counts > 0, counts, 1e44) * (np.mean(traces[degrees // 2 : degrees] > 0) or 1)
+
+    def banded(values: FloatArray) -> FloatArray:
+        beyond, halfway = values[degrees:].sum(), values[degrees // 2 :].sum()
+        octave = math.log((degrees + centre) / (degrees // 2 + centre))
+        decay = math.log(halfway / beyond) / octave if beyond > 0 else 0.0
+        left = np.append(1.1 ** (-decay * np.arange(199)), 0)
+        return np.append(values[:degrees], -beyond * np.diff(left))
+
+    return banded(traces), banded(powers), np.append(multiplicities(d, degrees), counts)
+
+
+def meridian(d: int, radius: float, cosines: FloatArray) -> FloatArray:
+    """Points at these cosines from the first axis."""
+    points = np.zeros((len(cosines), d))
+    points[:, 0], points[:, 1] = radius * cosines, radius * np.sqrt(1 - cosines**2)
     return points

@@ -27,6 +27,7 @@ SHIFTED = {
     "target": "sin(4 * x)",
     "kernel": "matern(nu=0.5, length_scale=0.5)",
     "lam": 0.004,
+    "risk_tol": 1,  # so that the nodes are those of `draw`
 }
 
 

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 RELEASED = Path(__file__).with_name("released")
 FIRST = ["covariate_shift", "linearization", "sobolev_rate", "table", "transfer"]
 SECOND = ["regression", "shift_parts", "table_parts"]
+CORRECTED = ["regression", "sobolev_rate", "transfer"]
 
 
 def unpack(archive):
@@ -28,7 +29,9 @@ def test_a_released_cube_has_todays_numbers_and_grows(lab, name):
     unpack("cubes.zip" if name in FIRST else "format_2.zip")
     stored = orchestrator.open_cube(f"{name}.zarr").load()
 
-    fresh = lab.submit(spec=f"{name}.yaml")
+    # On the nodes that the release had, however coarse they are.
+    unrefined = {"risk_tol": 1e6} if name in CORRECTED else {}
+    fresh = lab.submit(spec=f"{name}.yaml", overrides=unrefined)
     xr.testing.assert_equal(fresh["status"].variable, stored["status"].variable)
     # That estimator now gets the cell's λ in place of its default.
     other = {"estimator": "own.py:smoother"} if name in ("sobolev_rate", "transfer") else {}
@@ -37,7 +40,14 @@ def test_a_released_cube_has_todays_numbers_and_grows(lab, name):
         xr.testing.assert_allclose(now, then, 1e-6, 1e-12)
 
     more = {"seed": [0, 1], "kernel": stored["kernel"].values[:1]}
-    grown = lab.submit(spec=f"{name}.yaml", out=f"{name}.zarr", overrides=more)
+    study = {"spec": f"{name}.yaml", "out": f"{name}.zarr", "overrides": more}
+    if name in CORRECTED:
+        with pytest.raises(orchestrator.InputError, match=r"--redo 'true'.*were wrong: targets"):
+            lab.submit(**study)
+        orchestrator.report(stored, spec={"figures": []}, out="old")
+        page = next(Path("old").glob("*.html")).read_text(encoding="utf-8")
+        assert "predate a correction" in page and "a jump, a pole" in page
+    grown = lab.submit(**study, accept_code_change=name in CORRECTED)
     assert (grown["status"].sel(seed=1) == 1).any()
     for output in stored:
         xr.testing.assert_equal(grown[output].sel(seed=[0]).variable, stored[output].variable)

@@ -42,13 +42,13 @@ def skewed(rng, n):
 def test_every_simulation_gives_the_exact_bias_and_variance_or_the_risk_of_one_fit(experiment):
     cell = draw(experiment)
     S, truth = smoother(cell, cell.X_test), cell.truth(cell.X_test)
-    exact = run(experiment, noise_draws=None, noise_law=skewed)
+    exact = run(experiment, noise_draws=None, noise_law=skewed, risk_tol=1)
     assert exact["bias2"] == pytest.approx(
         cell.masses @ (S @ cell.truth(cell.X) - truth) ** 2, 1e-5
     )
     assert exact["variance"] == pytest.approx(cell.noise**2 * cell.masses @ (S * S).sum(1), 1e-5)
     assert exact["risk_se"] == 0
-    one = run(experiment, noise_draws=1, scores=["absolute_error"])
+    one = run(experiment, noise_draws=1, scores=["absolute_error"], risk_tol=1)
     assert one["risk"] == pytest.approx(cell.masses @ (S @ cell.y - truth) ** 2, 1e-5)
     assert one["absolute_error"] == pytest.approx(cell.masses @ abs(S @ cell.y - truth), 0.01)
 

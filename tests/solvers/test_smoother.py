@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 from solvers import Gaussian
-from solvers.smoother import Solving, dense_memory, smooth_exactly, weighted_path
+from solvers.smoother import DenseSmoother, Solving, dense_memory, weighted_path
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -17,7 +17,6 @@ WEIGHTS = RNG.integers(0, 3, N) * RNG.random(N)
 MASSES = RNG.random(len(T))
 LOG_LAM = np.array([-2.0, -9, -4, -6, 1])
 DENSE = Solving("auto", None, 1e-8, 10**9)
-ROUTES = {"dense": DENSE, "identity": Solving("nystrom", None, 1e-8, 10**9)}
 
 
 def smoother(log_lam, weights):
@@ -26,17 +25,16 @@ def smoother(log_lam, weights):
     return rbf_kernel(T, X, gamma=2) @ np.linalg.solve(system, W)
 
 
-@pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
-@pytest.mark.parametrize("masses", [None, MASSES], ids=["sum", "quadrature"])
-def test_predictions_and_norm(route, weights, masses):
-    assert ROUTES[route].is_dense(N, len(T)) == (route == "dense")
-    results = smooth_exactly(KERNEL, X, Y, T, LOG_LAM, weights, ROUTES[route], masses)
-    for log_lam, result in zip(LOG_LAM, results, strict=True):
-        S = smoother(log_lam, weights)
-        assert_allclose(result.predictions, S @ Y, atol=1e-7)
-        assert result.squared_norm == pytest.approx(
-            np.sum(S.T**2 * (1 if masses is None else masses))
+@pytest.mark.parametrize("masses", [None, MASSES], ids=["pointwise", "summed"])
+def test_predictions_and_norm(weights, masses):
+    dense = DenseSmoother(KERNEL, X, weights, T, masses)
+    for log_lam in LOG_LAM:
+        S, result = smoother(log_lam, weights), dense.at(Y, log_lam)
+        fits, norms = result.at(T)
+        assert_allclose(fits, S @ Y, atol=1e-7)
+        assert_allclose(
+            norms, (S**2).sum(axis=1) if masses is None else masses @ (S**2).sum(axis=1)
         )
         assert result.error < 1e-7
 
@@ -47,14 +45,13 @@ def test_weights_may_be_vanishingly_small(scale):
     path = weighted_path(KERNEL, X, Y, LOG_LAM, scale * WEIGHTS, DENSE)
     assert_allclose(np.moveaxis(path(T), -1, 0), expected, rtol=0, atol=1e-8 * scale)
     assert path.error.max() < 1e-8
-    results = smooth_exactly(KERNEL, X, Y, T, LOG_LAM, scale * WEIGHTS, DENSE)
-    assert_allclose([r.predictions for r in results], expected, rtol=0, atol=1e-8 * scale + 1e-290)
+    dense = DenseSmoother(KERNEL, X, scale * WEIGHTS, T, MASSES)
+    fits = [dense.at(Y, log_lam).at(T)[0] for log_lam in LOG_LAM]
+    assert_allclose(fits, expected, rtol=0, atol=1e-8 * scale + 1e-290)
 
 
 def test_a_lam_below_rounding_leaves_the_dense_route():
-    x, t, log_lam = X[:, :1], np.linspace(0.1, 0.9, 5)[:, None], np.array([-3.0, -60])
-    _, tiny = smooth_exactly(KERNEL, x, x**2, t, log_lam, None, Solving("auto", None, 1e-6, 10**9))
-    assert_allclose(tiny.predictions, t**2, atol=1e-6)
+    assert DenseSmoother(KERNEL, X[:, :1], None, T[:, :1], None).at(Y, -60) is None
 
 
 def test_the_dense_route_needs_its_memory_and_the_exact_estimator():
@@ -67,9 +64,9 @@ def test_the_dense_route_needs_its_memory_and_the_exact_estimator():
 @pytest.mark.parametrize(("weight", "message"), [(-1e-3, "negative"), (np.nan, "NaN")])
 def test_the_dense_route_refuses_bad_weights(weight, message):
     with pytest.raises(ValueError, match=message):
-        smooth_exactly(KERNEL, X, Y, T, LOG_LAM, np.r_[weight, WEIGHTS[1:]], DENSE)
+        DenseSmoother(KERNEL, X, np.r_[weight, WEIGHTS[1:]], T, None)
 
 
 def test_the_dense_route_vets_its_kernel():
     with pytest.raises(ValueError, match="symmetric"):
-        smooth_exactly(lambda A, B: A @ B.T + A[:, :1], X, Y, T, LOG_LAM, None, DENSE)
+        DenseSmoother(lambda A, B: A @ B.T + A[:, :1], X, None, T, None)

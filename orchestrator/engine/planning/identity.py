@@ -168,6 +168,7 @@ def code_change_error(
         )
         + ", keep them with --accept-code-change, or start another cube with --out NEW.zarr."
         + _about_keys(runs)
+        + f" {study.program.correction(runs)}".rstrip()
     )
 
 

@@ -39,6 +39,7 @@ def recorded(
     estimator: Estimator,
     settings: Settings,
     fit: Callable[[], Fitted],
+    risk_tol: float,
 ) -> Iterator[tuple[str, Any]]:
     """Each output with its value at every setting, or one for all."""
     if NEED_DECOMPOSITION.intersection(record):
@@ -58,10 +59,11 @@ def recorded(
         first, errors = _mode_errors(sample, estimator, settings, fit)
         yield "mode_error", [_along("mode", each, first) for each in errors.T]
     if "theory" in record:
-        theory = theory_for(sample)
+        theory = theory_for(sample, risk_tol)
         predictions = [theory(sample.n, float(lam), sample.noise) for lam in settings.lam]
         for name in ("risk", "bias2", "variance"):
             yield f"{name}_theory", np.array([getattr(each, name) for each in predictions])
+        yield "theory_error", np.array([each.error for each in predictions])
         modes = [each.modes for each in predictions if each.modes is not None]
         if "mode_error" in record and modes:
             yield "mode_error_theory", [_along("mode", m[: len(errors)], first) for m in modes]
@@ -95,7 +97,7 @@ def _check_modes(sample: Sample, estimator: Estimator, settings: Settings) -> No
         system.coefficients(sample.truth)
     if isinstance(system, OnSphere):
         system.harmonics(sample.truth)
-        _ = system.spectrum  # refuses a kernel that is not of the angle
+        system.spectrum()  # refuses a kernel that is not of the angle
         if estimator.has_features(settings):
             raise InputError("on a sphere, it needs a fit that is a sum of kernels at the rows.")
 
@@ -106,7 +108,7 @@ def _mode_errors(
     """The first mode's number, and the squared error under p in each, (modes, settings)."""
     system = eigensystem(sample.kernel, sample.p, sample.d)
     if isinstance(system, OnLine):
-        rule = sample.p.quadrature(1, max(sample.n_test, 2048), sample.seed)
+        rule = sample.p.quadrature(1, max(sample.n_test, 2048), sample.seed, sample.reach)
         functions = system.line.functions(rule.nodes[:, 0], np.arange(_MODES_ON_A_LINE))
         errors = fit()(rule.nodes) - sample.truth(rule.nodes)[:, None]
         return 1, np.square((functions.T * rule.weights) @ errors)

@@ -27,7 +27,7 @@ from orchestrator.programs.part_registry import Part, is_own
 from orchestrator.simulation.cell import experiment_of
 from orchestrator.simulation.sample import BLOCK, Sample
 from orchestrator.simulation.scoring import Scored
-from orchestrator.simulation.simulating import RISK_OUTPUTS, Noise, Simulation
+from orchestrator.simulation.simulating import RISK_OUTPUTS, THEORY_ERROR, WRONG, Noise, Simulation
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
 from solvers.weighting.weights import MIN_ROWS
@@ -44,6 +44,7 @@ OUTPUTS = {
     "risk_theory": "predicted risk",
     "bias2_theory": "predicted squared bias",
     "variance_theory": "predicted variance",
+    **THEORY_ERROR,
     "spectrum": "the eigenvalues of W^½KW^½/n, along spectrum_index",
     "fit": "the fit on a line, along x",
     "mode_error": "the squared error under p in each eigenspace, along mode",
@@ -93,25 +94,36 @@ class Regression(Simulation):
     record: Annotated[Sequence[Recorded], About("outputs that cost extra")] = ()
     n_test: Annotated[
         int | None,
-        About(f"nodes for the risk; unset, by n in d ≤ 3, and {TEST_ROWS} above", at_least=2),
+        About(
+            f"nodes that the risk starts from; unset, by n in d ≤ 3, and {TEST_ROWS} above",
+            at_least=2,
+        ),
     ] = None
     n_unlabelled: Annotated[
         int, About("rows from q, for estimated_ratio and pseudo_label", at_least=MIN_ROWS)
     ] = 1000
 
-    TRAITS = Traits(revision=1, outputs=OUTPUTS, check_study=_check_study, alike={"lam": bool})
-    VECTORIZED, SWEPT, IDLE = ("lam", "estimator"), "lam", ("noise", "tol")
+    TRAITS = Traits(
+        revision=2,
+        wrong=f"{WRONG}; also test points far from the rows, and predictions in d ≤ 3",
+        outputs=OUTPUTS,
+        check_study=_check_study,
+        alike={"lam": bool},
+    )
+    VECTORIZED, SWEPT, IDLE = ("lam", "estimator"), "lam", ("noise",)
     gives = ("lam", "X_target", "truth", "test law")
 
     def draw(self) -> Sample:
         n, d, p, kernel = self.n, self.d, INPUTS.make(self.inputs), KERNELS.make(self.kernel)
+        target, domain = TARGETS.make(self.target), Domain(d, p, kernel, self.seed)
         return Sample(
             n=n,
             d=d,
             seed=self.seed,
             p=p,
             q=p if self.test_inputs is None else INPUTS.make(self.test_inputs),
-            truth=TARGETS.make(self.target).on(Domain(d, p, kernel, self.seed)),
+            truth=target.on(domain),
+            left_out=target.left_out(domain),
             kernel=kernel,
             noise=self.noise,
             noise_law=NOISE_LAWS.make(self.noise_law),
@@ -179,7 +191,7 @@ class Regression(Simulation):
             settings = settings.at(fit().details["lam_selected"])
             at_edge = np.isin(settings.lam, [end for end in (lams.min(), lams.max()) if end])
             outputs = {"lam_selected": settings.lam, "lam_at_edge": at_edge.astype(float)}
-        outputs |= recorded(self.record, self.sample, self.method, settings, fit)
+        outputs |= recorded(self.record, self.sample, self.method, settings, fit, self.risk_tol)
         error = np.maximum(scored["solver_error"], outputs.pop("measuring_error", 0))
         return outputs | {"solver_error": error}
 

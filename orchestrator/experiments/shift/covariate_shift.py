@@ -35,7 +35,7 @@ from orchestrator.parts.weights import WEIGHTS, Clip, EstimatedRatio, RatioMetho
 from orchestrator.programs.interface import About, Traits
 from orchestrator.simulation.cell import experiment_of
 from orchestrator.simulation.scoring import Scored
-from orchestrator.simulation.simulating import RISK_OUTPUTS, Noise, Simulation
+from orchestrator.simulation.simulating import RISK_OUTPUTS, THEORY_ERROR, Noise, Simulation
 from solvers.arrays import FloatArray
 from solvers.weighting.weights import MIN_ROWS
 
@@ -47,6 +47,7 @@ OUTPUTS = {
     "bias_intrinsic": "Theorem 4.5's intrinsic term",
     "bias_reweighting": "leading term of Theorem 4.5's re-weighting bias",
     "variance_theory": "the variance that deterministic equivalents predict",
+    **THEORY_ERROR,
 }
 
 _WEIGHTS = {
@@ -97,7 +98,7 @@ class CovariateShift(Simulation):
 
     TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered)
     VECTORIZED, SWEPT = ("C",), "C"
-    IDLE = ("C", "alpha", "h", "lambda_decay", "clip", "noise", "tol")
+    IDLE = ("C", "alpha", "h", "lambda_decay", "clip", "noise")
     gives = ("lam", "X_target", "truth")
     repays_decomposing = False  # K(T,X) is nearly constant, which the Cholesky route allows for
 
@@ -158,6 +159,7 @@ class CovariateShift(Simulation):
             )
             if self.record:
                 outputs["variance_theory"] = predicted_variance(sample, linear, lam, self.noise)
+                outputs["theory_error"] = 0.0  # a finite sum
         return outputs
 
 

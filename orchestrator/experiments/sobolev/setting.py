@@ -77,7 +77,7 @@ class Sobolev(Simulation):
     n_test: Annotated[
         int | None,
         About(
-            "quadrature nodes for the risk; unset, at least 512 and 8√n in d = 1, and 4096 above",
+            "nodes that the risk starts from; unset, 512 or more in d = 1, and 4096 above",
             at_least=16,
             at_most=2**20,
         ),
@@ -105,6 +105,10 @@ class Sobolev(Simulation):
         kernel = KERNELS.make(self.kernel, length_scale=self.length_scale)
         return Domain(self.d, INPUTS.make(self.inputs), kernel, self.seed)
 
+    @property
+    def left_out(self) -> float:
+        return self.targets[0].left_out(self.domain)
+
     def observe(self, name: str, n: int, truth: Truth, *sources: Sample) -> SobolevSample:
         d, law, kernel, seed = self.domain
         return SobolevSample(
@@ -120,6 +124,7 @@ class Sobolev(Simulation):
             noise_law=NOISE_LAWS.make(self.noise_law),
             n_test=self.n_test or default_size(max([n, *(each.n for each in sources)]), d),
             sources=sources,
+            left_out=self.left_out,
         )
 
     def settings(self) -> Settings:

@@ -14,7 +14,7 @@ from orchestrator.programs.interface import About, Traits
 from orchestrator.simulation.cell import experiment_of
 from orchestrator.simulation.sample import Sample
 from orchestrator.simulation.scoring import Scored
-from orchestrator.simulation.simulating import RISK_OUTPUTS
+from orchestrator.simulation.simulating import RISK_OUTPUTS, WRONG
 
 OUTPUTS = {
     "risk": "",
@@ -39,8 +39,8 @@ class SobolevRate(Sobolev):
     bandwidth: Bandwidth = 0.5
     threshold: Threshold = 1.0
 
-    TRAITS = Traits(revision=1, outputs=OUTPUTS)
-    IDLE = ("C", "noise", "threshold", "tol")
+    TRAITS = Traits(revision=2, wrong=WRONG, outputs=OUTPUTS)
+    IDLE = ("C", "noise", "threshold")
     gives = ("lam", "smoothness", "truth")
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -20,7 +20,7 @@ from orchestrator.programs.interface import About, Traits
 from orchestrator.simulation.cell import experiment_of
 from orchestrator.simulation.sample import Sample
 from orchestrator.simulation.scoring import Scored
-from orchestrator.simulation.simulating import RISK_OUTPUTS
+from orchestrator.simulation.simulating import RISK_OUTPUTS, WRONG
 from solvers.arrays import FloatArray
 
 _OWN_OUTPUTS = {
@@ -54,8 +54,8 @@ class Transfer(Sobolev):
     amplitude: Annotated[float, About("standard deviation of f_T", at_least=0)] = 1.0
     refit: Annotated[bool, About("fit each phase's choice again on all of its rows")] = False
 
-    TRAITS = Traits(revision=1, outputs=OUTPUTS)
-    IDLE = ("C", "noise", "h", "amplitude", "refit", "tol")
+    TRAITS = Traits(revision=2, wrong=WRONG, outputs=OUTPUTS)
+    IDLE = ("C", "noise", "h", "amplitude", "refit")
     gives = ("lam", "smoothness", "X_source", "y_source")
     learner = TrainAndValidate()
 
@@ -71,6 +71,11 @@ class Transfer(Sobolev):
     def targets(self) -> Sequence[Target]:
         return [*super().targets, GaussianProcessPath(self.alpha, self.offset_scale)]
 
+    @property
+    def left_out(self) -> float:
+        target, offset = (each.left_out(self.domain) for each in self.targets)
+        return self.amplitude**2 * target + self.h**2 * offset
+
     def draw(self) -> Sample:
         unit, path = self.targets[0].on(self.domain), (self.d, self.alpha, self.offset_scale)
 
@@ -85,13 +90,16 @@ class Transfer(Sobolev):
         return self.observe("target", self.n, truth, source)
 
     def describe(self, scored: Scored, fit: Callable[[], Fitted]) -> Mapping[str, Any]:
-        test, noise, fitted = self.sample.test, self.noise, fit()
-        source_truth = self.sample.sources[0].truth(test.nodes)
+        [source], noise, fitted = self.sample.sources, self.noise, fit()
         outputs: dict[str, Any] = dict.fromkeys(_OWN_OUTPUTS, np.nan) | {**fitted.details}
-        if strength := test.squared_norm(source_truth) + noise**2:
+        if strength := source.test.squared_norm(source.truth(source.X_test)) + noise**2:
             outputs["xi"] = (self.h**2 + noise**2) / strength
         if fitted.source is not None:
-            outputs["source_risk"] = test.risk(fitted.source(test.nodes), source_truth)
+            found = replace(self.scoring(source), scores={}).of_one(Fitted(fitted.source))
+            outputs["source_risk"] = found["risk"]
+            outputs["numerical_error"] = np.fmax(
+                scored["numerical_error"], found["numerical_error"]
+            )
         return outputs
 
 

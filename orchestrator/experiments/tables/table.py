@@ -112,7 +112,7 @@ class Table(Cell):
     _encoder: Encoder | None = None  # known once the rows are drawn
 
     TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered, remarks=describe_losses)
-    VECTORIZED, IDLE = ("n",), ("relative", "clip", "tol")
+    VECTORIZED, IDLE = ("n",), ("relative", "clip")
 
     @cached_property
     def pools(self) -> Pools:

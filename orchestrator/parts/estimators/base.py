@@ -1,6 +1,6 @@
 """What every estimator does, and what those that are linear in y do besides."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,20 +9,23 @@ from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Fitted, Settings, Shape
 from orchestrator.parts.kernels import check_kernel
 from orchestrator.parts.quadrature import Quadrature
-from solvers.arrays import FloatArray, spans
+from solvers.arrays import FloatArray, Indices, spans
 from solvers.auto import METHODS, peak_bytes
 from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.linear import Linear
 from solvers.measures import FilteredFit
 from solvers.method import Unsuitable
-from solvers.smoother import Smoothed, from_identity, smoother_memory
+from solvers.smoother import smoother_memory
 from solvers.spectral.bases import Basis
 
 Wrap = Callable[["Estimator"], "Estimator"]
+Smoothers = Iterator[tuple[Indices, Fitted]]
 
 
 class Estimator:
-    is_linear = False  # f̂ = Sy for a matrix S that does not depend on y; it has `path` and `smooth`
+    is_linear = (
+        False  # f̂ = Sy for a matrix S that does not depend on y; it has `path` and `smoothers`
+    )
     is_ridge = False  # on the kernel's own space, which is what the theory describes
     is_penalised = False  # ridge on any space, whose leave-one-out error has a closed form
     halves_rows = False  # it trains on the first half of the rows
@@ -79,7 +82,7 @@ class Estimator:
         raise NotImplementedError
 
     def is_exact(self, shape: Shape, settings: Settings) -> bool:
-        """Whether `smooth` is affordable. The solver's name has no say in it."""
+        """Whether `smoothers` is affordable. The solver's name has no say in it."""
         needed = smoother_memory(shape.n + shape.n_source * self.fits_source, shape.n_test)
         return self.is_linear and needed <= settings.solving.memory
 
@@ -87,18 +90,26 @@ class Estimator:
         """The fits to each column of the responses, from T to (len(T), columns, settings)."""
         raise NotImplementedError
 
-    def smooth(
+    def smoothers(
         self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
-    ) -> list[Smoothed]:
-        """Sy and the variance at each setting, where each response has noise of that `sd`."""
-        Y, results = data.responses, []
+    ) -> Smoothers:
+        """For some settings at a time: `path`, with the fit's variance as one more column.
+
+        Each response has noise of that `sd`. Where the `test` does not refine, only its own nodes
+        are asked for, and the variance may be given as its mean over them.
+        """
+        Y = data.responses
         noises = np.diag(sd)[:, : len(Y) if self.fits_source else len(data.X)]
         both = data.with_responses(np.hstack([Y, noises]))
         at_once = settings.solving.smoothers_at_once(noises.shape[1], len(test.nodes))
         for some in spans(len(settings), at_once):
             path = self.path(both, settings[some])
-            results += from_identity(path(test.nodes), path.error, Y.shape[1], test.weights)
-        return results
+
+            def smooth(T: FloatArray, path: Fitted = path) -> FloatArray:
+                fits, S = np.split(path(T), [Y.shape[1]], axis=1)
+                return np.hstack([fits, np.einsum("tnl,tnl->tl", S, S)[:, None]])
+
+            yield np.arange(some.start, some.stop), Fitted(smooth, solves=[path])
 
     def smoothing_memory(self, shape: Shape, settings: Settings) -> float:
         n = shape.n + shape.n_source * self.fits_source

@@ -7,15 +7,14 @@ from typing import Annotated
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.parts.data import Data, Decompositions, Fitted, Settings, Shape
-from orchestrator.parts.estimators.base import LinearEstimator
+from orchestrator.parts.data import Data, Decompositions, Fitted, KnownError, Settings, Shape
+from orchestrator.parts.estimators.base import LinearEstimator, Smoothers
 from orchestrator.parts.estimators.spectral import Ridge, Spectral
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray, Indices
 from solvers.kernels.base import Kernel
-from solvers.smoother import Smoothed
 from solvers.spectral import features
 from solvers.spectral.bases import Basis, Features, feature_basis
 
@@ -108,17 +107,22 @@ class Divided(LinearEstimator):
         paths = [Ridge().path(data.rows(rows), at) for rows, at in self._split(data, settings)]
         return Fitted(lambda T: np.asarray(sum(f(T) for f in paths) / self.parts), solves=paths)
 
-    def smooth(
+    def smoothers(
         self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
-    ) -> list[Smoothed]:
-        predictions = np.zeros((len(settings), len(test.nodes), data.y.shape[1]))
-        norms, error = np.zeros((2, len(settings)))
-        for rows, at in self._split(data, settings):
-            for index, part in enumerate(Ridge().smooth(data.rows(rows), at, test, sd[rows])):
-                predictions[index] += part.predictions / self.parts
-                norms[index] += part.squared_norm / self.parts**2
-                error[index] = max(error[index], part.error)
-        return list(map(Smoothed, predictions, norms, error))
+    ) -> Smoothers:
+        """The parts are solved again for new points, since all their factors may not fit."""
+        worst, k = np.zeros(len(settings)), data.y.shape[1]
+        shares = np.append(np.full(k, 1 / self.parts), 1 / self.parts**2)[:, None]
+
+        def smooth(T: FloatArray) -> FloatArray:
+            total = np.zeros((len(T), k + 1, len(settings)))
+            for rows, at in self._split(data, settings):
+                for some, part in Ridge().smoothers(data.rows(rows), at, test, sd[rows]):
+                    total[..., some] += shares * part(T)
+                    worst[some] = np.maximum(worst[some], part.error)
+            return total
+
+        yield np.arange(len(settings)), Fitted(smooth, solves=[KnownError(worst)])
 
     def _largest(self, shape: Shape) -> Shape:
         return shape._replace(n=-(-shape.n // self.parts))

@@ -8,14 +8,13 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Fitted, Settings, Shape
-from orchestrator.parts.estimators.base import Estimator, LinearEstimator
+from orchestrator.parts.estimators.base import Estimator, LinearEstimator, Smoothers
 from orchestrator.parts.estimators.spectral import Ridge
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
 from solvers.kernels.matern import Matern
-from solvers.smoother import Smoothed
 from solvers.transfer import paths
 from solvers.transfer.adaptive import Adaptive, Choice, Chosen
 
@@ -125,10 +124,10 @@ class _Rescheduled(LinearEstimator):
     def path(self, data: Data, settings: Settings) -> Fitted:
         return Ridge().path(data, self.schedule(settings, *data.X.shape))
 
-    def smooth(
+    def smoothers(
         self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
-    ) -> list[Smoothed]:
-        return Ridge().smooth(data, self.schedule(settings, *data.X.shape), test, sd)
+    ) -> Smoothers:
+        return Ridge().smoothers(data, self.schedule(settings, *data.X.shape), test, sd)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Fitted, KnownError, Settings, Shape, side_by_side
-from orchestrator.parts.estimators.base import LinearEstimator
+from orchestrator.parts.estimators.base import LinearEstimator, Smoothers
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
 from solvers.arrays import FloatArray, spans
 from solvers.kernels.linear import Linear
 from solvers.measures import FilteredFit
-from solvers.smoother import Smoothed, dense_memory, smooth_exactly, weighted_path
+from solvers.smoother import DenseSmoother, Smoothed, dense_memory, weighted_path
 from solvers.solving import solve_quietly
 from solvers.spectral import filters
 from solvers.spectral.bases import Basis, KernelBasis, feature_basis
@@ -30,9 +30,13 @@ def needs_decomposing(n: int) -> str:
 
 def ridge_path(data: Data, settings: Settings) -> Fitted:
     """By the cell's solver."""
-    at = settings.log_lam, data.weights, settings.solving
+    at = settings.log_lam, data.weights, settings.solving, settings.shifted
     path = weighted_path(settings.kernel, data.X, data.y, *at)
     return Fitted(path, solves=[path])
+
+
+def _with_variance(fits: FloatArray, variance: FloatArray) -> FloatArray:
+    return np.hstack([fits, np.broadcast_to(variance, fits[:, 0].shape)[:, None]])
 
 
 class Spectral(LinearEstimator):
@@ -94,30 +98,37 @@ class Spectral(LinearEstimator):
         return self.large_path(data, settings) if data.has_rows else ridge_path(data, settings)
 
     def path_in(self, basis: Basis, data: Data, settings: Settings) -> Fitted:
-        gains, error = (f(self.filter, settings.lam) for f in (basis.gains, basis.error))
+        gains, error = basis.gains(self.filter, settings.lam), self._error(basis, data, settings)
         return Fitted(lambda T: basis.predict(T, data.y, gains), solves=[KnownError(error)])
 
-    def smooth(
+    def _error(self, basis: Basis, data: Data, settings: Settings) -> FloatArray:
+        at = None if settings.shifted is None else (settings.shifted, data.y.reshape(basis.n, -1))
+        return basis.error(self.filter, settings.lam, at)
+
+    def smoothers(
         self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
-    ) -> list[Smoothed]:
-        if np.ptp(sd := sd[: len(data.X)]):
-            return super().smooth(replace(data, source=None), settings, test, sd)
-        results: dict[int, Smoothed] = {}
+    ) -> Smoothers:
+        data, sd = replace(data, source=None), sd[: len(data.X)]
+        if np.ptp(sd):
+            yield from super().smoothers(data, settings, test, sd)
+            return
         if kept := self.decomposed(data, settings, len(test.nodes)):
             basis, some = self.basis(data, settings), settings[kept]
-            path = self.path_in(basis, data, some)
-            norms = basis.squared_norms(
-                test.nodes, test.weights, basis.gains(self.filter, some.lam)
-            )
-            found = map(Smoothed, np.moveaxis(path(test.nodes), -1, 0), norms, path.error)
-            results |= zip(kept, found, strict=True)
-        if left := [index for index in range(len(settings)) if index not in results]:
-            results |= zip(left, self.large_smooth(data, settings[left], test), strict=True)
-        ordered = [results[index] for index in range(len(settings))]
-        return [replace(each, squared_norm=sd[0] ** 2 * each.squared_norm) for each in ordered]
+            path, gains = self.path_in(basis, data, some), basis.gains(self.filter, some.lam)
 
-    def large_smooth(self, data: Data, settings: Settings, test: Quadrature) -> list[Smoothed]:
-        return super().smooth(replace(data, source=None), settings, test, np.ones(len(data.X)))
+            def smooth(T: FloatArray) -> FloatArray:
+                norms = basis.squared_norms(T, None if test.refines else test.weights, gains)
+                return _with_variance(path(T), sd[0] ** 2 * norms)
+
+            yield np.array(kept), Fitted(smooth, solves=[path])
+        left = np.setdiff1d(np.arange(len(settings)), kept)
+        for some_left, smoother in self.large_smoothers(data, settings[left.tolist()], test, sd):
+            yield left[some_left], smoother
+
+    def large_smoothers(
+        self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
+    ) -> Smoothers:
+        return super().smoothers(data, settings, test, sd) if len(settings) else iter(())
 
     def large_path(self, data: Data, settings: Settings) -> Fitted:
         trace = float(np.mean(settings.kernel.diagonal(data.X) * data.row_weights))
@@ -155,15 +166,32 @@ class Ridge(Spectral):
         repays = settings.decompositions.repay or type(settings.kernel) is Linear
         if not ((repays or interpolates.any()) and super().decomposed(data, settings, n_test)):
             return []
-        error = self.basis(data, settings).error(self.filter, settings.lam)
+        error = self._error(self.basis(data, settings), data, settings)
         return np.flatnonzero((error <= settings.solving.tol) | interpolates).tolist()
 
     def large_path(self, data: Data, settings: Settings) -> Fitted:
         return ridge_path(data, settings)
 
-    def large_smooth(self, data: Data, settings: Settings, test: Quadrature) -> list[Smoothed]:
-        at = settings.log_lam, data.weights, settings.solving
-        return smooth_exactly(settings.kernel, data.X, data.y, test.nodes, *at, test.weights)
+    def large_smoothers(
+        self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
+    ) -> Smoothers:
+        """By a Cholesky factor where that fits in memory and is accurate, which does not form S."""
+        left, solving = list(range(len(settings))), settings.solving
+        if left and solving.is_dense(len(data.X), len(test.nodes)):
+            masses = None if test.refines else test.weights
+            dense = DenseSmoother(settings.kernel, data.X, data.weights, test.nodes, masses)
+            for index, log_lam in enumerate(settings.log_lam):
+                if (found := dense.at(data.y, log_lam)) and found.error <= solving.tol:
+
+                    def smooth(T: FloatArray, found: Smoothed = found) -> FloatArray:
+                        fits, norms = found.at(T)
+                        return _with_variance(fits[..., None], sd[0] ** 2 * norms[:, None])
+
+                    left.remove(index)
+                    yield np.array([index]), Fitted(smooth, solves=[KnownError(found.error)])
+            del dense, found  # their memory is needed below
+        for some, smoother in super().large_smoothers(data, settings[left], test, sd):
+            yield np.array(left)[some], smoother
 
 
 class Flow(Spectral):

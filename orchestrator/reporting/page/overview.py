@@ -14,7 +14,8 @@ from orchestrator.analysis.origins import is_joined, submit_command
 from orchestrator.analysis.scope import INACCURATE, OUTDATED, REDO_HINT, Mark, Scope
 from orchestrator.cube.layout import Status
 from orchestrator.errors import counted
-from orchestrator.programs.program import EXPERIMENT
+from orchestrator.programs.program import EXPERIMENT, Program
+from orchestrator.programs.registry import BUILT_INS
 from orchestrator.reporting.page.notices import notices
 
 JOINED = (
@@ -61,6 +62,7 @@ def read_overview(ds: xr.Dataset, scope: Scope, failures: list[dict[str, Any]]) 
         cells=cells,
         stored=_stored(ds, cells),
         warnings=[
+            *_correction_warnings(scope, spec.get("experiment"), runs),
             *_completeness_warnings(cells),
             *_storage_warnings(ds, scope),
             *notices(scope),
@@ -167,6 +169,15 @@ def _cells_using(scope: Scope, unit: str) -> Any:
             named = np.vectorize(names, [bool])(labels.values)
             uses = uses | scope.on_grid(xr.Variable(labels.dims, named))
     return uses
+
+
+def _correction_warnings(scope: Scope, experiment: Any, runs: list[dict[str, Any]]) -> list[str]:
+    if experiment not in BUILT_INS:
+        return []
+    used = np.unique(_cells(scope, "cell_run", 0, scope.done.values))
+    wrong = Program(experiment).correction(run for run in runs if run["id"] in used)
+    remedy = "Submitting with `--redo true` computes them again."
+    return [f"These results predate a correction of {experiment}. {wrong} {remedy}"] * bool(wrong)
 
 
 def _mixed_code_warnings(scope: Scope, runs: list[dict[str, Any]], submit: str | None) -> list[str]:

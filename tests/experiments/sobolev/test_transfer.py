@@ -86,7 +86,7 @@ def test_draws_are_paired(sample):
 
 def test_stored_numbers_keep_their_meaning():
     """A change here needs a new revision of the experiment."""
-    assert transfer(n=50, n_source=500)["risk"] == pytest.approx(0.10062851, rel=1e-6)
+    assert transfer(n=50, n_source=500, risk_tol=0.1)["risk"] == pytest.approx(0.10062851, rel=1e-6)
 
 
 @pytest.mark.parametrize(
