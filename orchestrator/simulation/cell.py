@@ -208,7 +208,7 @@ def per_setting(values: Any, count: int) -> list[Any]:
 def _shaped(values: list[Any], shape: tuple[int, ...]) -> Any:
     if not shape:
         return values[0]
-    return values if any(map(np.ndim, values)) else np.array(values)
+    return values if any(getattr(each, "ndim", 0) for each in values) else np.array(values)
 
 
 def _name(kind: type[Cell]) -> str:
