@@ -39,7 +39,7 @@ KERNEL_METHODS = ["__call__", "evaluate", "diagonal", "stretched"]
 def plain(text):
     """Text in which Markdown sees only the `code`."""
     pieces = re.split(r"(`[^`]*`)", " ".join(text.split()))
-    escaped = (p if p.startswith("`") else re.sub(r"([*_<\[\\])", r"\\\1", p) for p in pieces)
+    escaped = (p if p.startswith("`") else re.sub(r"([*_<$\[\\])", r"\\\1", p) for p in pieces)
     return "".join(escaped).replace("|", r"\|")
 
 
