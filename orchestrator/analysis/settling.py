@@ -104,9 +104,11 @@ def _widened(scope: Scope, narrowed: Scope, entry: Claim, wanted: Any, points: x
     """From an entry's own cells to the study's points. All the candidates of `best` take part."""
     marks = narrowed.marks.reset_coords(drop=True)
     counts = marks.copy(data=wanted.reshape(marks.shape))
-    tuned = {dim for name in entry.tuned for dim in scope.parameter(name).dims}
+    tuned = {
+        dim for name in scope.parameters.keys() & entry.tuned for dim in scope.parameter(name).dims
+    }
     counts = counts.max([dim for dim in counts.dims if dim in tuned or dim not in points.dims])
     counts = counts.reindex({dim: points.indexes[dim] for dim in counts.dims}, fill_value=0)
-    selected = scope.selected(entry).variable
-    selected = selected.any([dim for dim in selected.dims if dim not in points.dims])
+    chosen = {name: labels for name, labels in entry.select.items() if name in entry.tuned}
+    selected = scope.labelled(chosen).variable if tuned else 1
     return broadcast(counts.variable * selected, points.sizes)

@@ -225,3 +225,12 @@ def test_comparisons_and_figures_carry_the_numerical_error():
     last = rough.figures["f"].data.iloc[-1]
     assert last["low"] < 0.7 * last["value"] and last["high"] > 1.3 * last["value"]
     assert rough.figures["f"].notes and not exact.figures["f"].notes
+
+
+def test_values_without_noise_decide_an_order_or_a_peak_unless_they_tie():
+    ds = bump(seeds=1, sigma=0).sel(seed=0, d=400)
+    order = {"lower": "y", "of": {"n": 100}, "than": {"n": 400}}
+    assert outcomes(ds, PEAK, over=None) == outcomes(ds, order, over=None) == {"supported"}
+    (tie,) = verdicts(ds, PEAK | {"where": "n != d", "between": [0, 400]}, over=None)
+    assert tie.numbers["reason"] == "on_the_edge"
+    assert "seed: {count: 20}" in verdicts(ds, PEAK)[0].finding

@@ -1,11 +1,18 @@
 """The rounds of `settle` and `precision`, on cubes that hold every cell they could ask for."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import xarray as xr
 
 import orchestrator
 from benchmarks import claims as simulation
 from benchmarks.claims import settled
+from orchestrator.analysis.scope import Scope
+from orchestrator.analysis.settling import next_round
+from orchestrator.spec.reports import ReportSpec
+from orchestrator.spec.rounds import Rounds
 from tests.analysis.cubes import RATE, make_cube, power_law
 from tests.analysis.test_claims import LOWER, PEAK, bump
 from tests.analysis.test_error_rates import within_five_percent
@@ -103,3 +110,23 @@ def test_every_kind_of_claim_keeps_its_error_rate(name):
         simulation.errors(whole, c[:1], 30, infinite, 120) for c in simulation.CLAIMS.values()
     ]
     assert within_five_percent(np.mean(shares, 0).max() - 0.07 * infinite, 80)
+
+
+def test_a_study_of_one_point_and_a_claim_on_part_of_an_array_settle():
+    claim = {"bound": "y <= 1"}
+    alone = settled(margins(0.05).isel(x=0), {"expect": [claim], "settle": 1000}, 20)
+    assert outcomes(alone, claim) == {"supported"} and counts(alone) > 20
+
+    ds = margins(0.05, 0.5).rename(x="mode").isel(seed=slice(20))
+    ds["status"] = xr.ones_like(ds["seed"])
+    spec = ReportSpec.model_validate({"expect": [claim | {"select": {"mode": 0}}], "settle": 1000})
+    rounds = Rounds("seed", 19, 19).settling(20, 1000)
+    assert next_round(replace(Scope.of(ds, "seed"), rounds=rounds), spec, rounds).next == 39
+
+
+def test_a_pooled_histogram_gives_each_point_the_same_weight():
+    ds = settled(margins(0.5, 0.05), {"expect": [{"bound": "y <= 1"}], "settle": 1000}, 20)
+    spec = {"figures": [{"name": "h", "kind": "histogram", "x": "y + x"}]}
+    assert (
+        counts(ds).sum() > 40 == orchestrator.report(ds, spec=spec).figures["h"].data["value"].sum()
+    )
