@@ -14,7 +14,6 @@ from solvers.arrays import FloatArray, spans
 
 _FIRST_ROWS, _MOST_ROWS = 16, 4096  # training rows at which a fit is searched for spikes
 _MOST_NODES = 2**20
-_NODES_AT_ONCE = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ def integrate(
     # A fit that spikes does so at most of its rows, and only then are they all searched.
     spikes = test.unseen(first[:size, :judged], np.zeros(size), few, first[size:, :judged], 1)
     has_spikes = np.broadcast_to(spikes, regions.shape).sum(axis=(0, 1)) > 0
-    known = _Known(integrand.at, np.append(test.keys, row_keys[: len(few)]), first)
+    known = _Known(integrand.at, np.append(test.keys, row_keys[: len(few)]), first, max(size, 1024))
     most = min(_MOST_NODES, memory // (4 * first[0].nbytes))
     first_sizes = sizes.copy()
     for setting in unmet.tolist():
@@ -87,11 +86,12 @@ class _Known:
     function: Callable[[FloatArray], FloatArray]
     keys: FloatArray
     values: FloatArray
+    at_once: int  # nodes, as many as the cell's memory was reckoned for
 
     def at(self, keys: FloatArray, nodes: FloatArray, setting: int) -> FloatArray:
         if (new := ~np.isin(keys, self.keys)).any():
             T, self.keys = nodes[new], np.append(self.keys, keys[new])
-            found = [self.function(T[some]) for some in spans(len(T), _NODES_AT_ONCE)]
+            found = [self.function(T[some]) for some in spans(len(T), self.at_once)]
             self.values = np.concatenate([self.values, *found])
         order = np.argsort(self.keys, kind="stable")
         return self.values[order[np.searchsorted(self.keys, keys, sorter=order)], :, setting, None]
