@@ -12,13 +12,12 @@ from threadpoolctl import threadpool_limits
 
 import solvers
 from benchmarks.harness import Row, in_fresh_process, timed
-from benchmarks.solvers_at_scale import CORES, KERNEL, LAM, D, data, difference, peer_exact, spread
+from benchmarks.solvers_at_scale import CORES, KERNEL, LAM, D, data, difference, peer_exact
 from solvers.blockwise.factor import LocalFactor
 from solvers.blockwise.product import Product
 from solvers.linalg import compiling
 from solvers.nystrom import fitting, iterative
 
-MATERN = solvers.Matern(1.5, 3.0)
 ENTRY = 3 * D + 4  # operations for a distance and two products; the exp is counted apart
 
 
@@ -31,8 +30,6 @@ def fit(kernel, n, threads, options, without=None):
     """Seconds, predictions, and the work done. `without` switches one of our shortcuts off."""
     X, y = data(n)
     with ExitStack() as stack, threadpool_limits(threads):
-        if without == "compiling":
-            stack.enter_context(patch.object(compiling, "LOAD_SECONDS", math.inf))
         if without in ("iterating", "whitening"):
             stack.enter_context(patch.object(iterative, "seconds", lambda *_: math.inf))
         if without == "whitening":
@@ -51,8 +48,7 @@ def fit(kernel, n, threads, options, without=None):
 
 def fill_the_cache():
     with patch.object(compiling, "LOAD_SECONDS", 0):
-        for kernel in (KERNEL, MATERN):
-            fit(kernel, 2100, 1, {"method": "blockwise"})
+        fit(KERNEL, 2100, 1, {"method": "blockwise"})
         with patch.object(iterative, "seconds", lambda *_: 0):
             fit(KERNEL, 3000, 1, {"rank": 300})
 
@@ -60,11 +56,11 @@ def fill_the_cache():
 def blockwise_row(name, n, threads, mine, peer_seconds, peer_predictions, peer_name):
     seconds, predictions, work = mine
     entries = work["passes"] * n * n / 2
-    flops = ENTRY * entries + 2 * n * work["rank"] ** 2
+    flops = ENTRY * n * n + 4 * entries + 2 * n * work["rank"] ** 2  # made once in each precision
     note = f"{work['passes']} passes at rank {work['rank']}; "
     note += difference(predictions, peer_predictions, 2e-6)
     name = f"Blockwise, {name}, n = {n:,}, threads = {threads}"
-    return Row(name, seconds, "s", peer_seconds, peer_name, flops, entries, threads, note)
+    return Row(name, seconds, "s", peer_seconds, peer_name, flops, n * n, threads, note)
 
 
 def gaussian(n):
@@ -73,14 +69,6 @@ def gaussian(n):
         mine = in_fresh_process(fit, KERNEL, n, threads, {"method": "blockwise"})
         against = peer.seconds, peer.predictions, "scikit-learn KernelRidge"
         yield blockwise_row("Gaussian", n, threads, mine, *against)
-
-
-def matern(n):
-    mine, peer = (
-        in_fresh_process(fit, MATERN, n, CORES, {"method": "blockwise"}, without)
-        for without in (None, "compiling")
-    )
-    yield blockwise_row("Matérn 3/2", n, CORES, mine, *peer[:2], "the uncompiled product")
 
 
 def nystrom(n, m):
@@ -100,7 +88,4 @@ def nystrom(n, m):
 def measure(quick):
     in_fresh_process(fill_the_cache)
     yield from gaussian(2500 if quick else 12_000)
-    yield from matern(2500 if quick else 30_000)
     yield from nystrom(*((10_000, 300) if quick else (150_000, 3000)))
-    n = 2500 if quick else 30_000
-    yield from spread(f"Blockwise, n = {n:,},", n, {"method": "blockwise"})
