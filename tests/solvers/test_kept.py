@@ -1,5 +1,7 @@
 """Tiles that are made once: for any kernel, in either precision, and within `memory`."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -134,3 +136,19 @@ def test_single_precision_that_overflows_past_its_sample_gives_way_to_double(mon
     found = solve(Overflowing(), X, Y, -6, method="blockwise").predict(X)
     K = np.cosh(T)
     assert miss(found, K @ np.linalg.solve(K + 1101 * np.exp(-6) * np.eye(1101), Y)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("n", "memory", "options"),
+    [(4000, 8e7, {"method": "blockwise"}), (30_000, 1.2e8, {"rank": 512})],
+)
+def test_tiles_fill_most_of_memory_and_no_more(monkeypatch, n, memory, options):
+    monkeypatch.setattr(iterative, "seconds", lambda *_: 0)
+    monkeypatch.setattr(iterative, "routes", lambda kernel, *_: [Route(kernel, None, True, False)])
+    rows, y = RNG.normal(size=(n, 60)), RNG.normal(size=n)
+    tracemalloc.start()
+    try:
+        solve(Matern(0.5, 9), rows, y, -4, tol=1e-3, memory=memory, **options)
+        assert 0.6 * memory < tracemalloc.get_traced_memory()[1] < memory
+    finally:
+        tracemalloc.stop()

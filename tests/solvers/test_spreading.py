@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import time
 from importlib import import_module
 
@@ -13,6 +14,7 @@ import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, solve
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
 from solvers.blockwise.plan import Plan
+from solvers.blockwise.product import Product
 from solvers.linalg.kept import Keeper, store
 from solvers.linalg.pivoting import PivotedCholesky
 from solvers.linalg.routes import Route
@@ -145,11 +147,11 @@ def test_the_workers_room_for_tiles_adds_up_and_is_given_back(options, tmp_path,
     monkeypatch.setattr(iterative, "_routes", lambda p: [Route(p.kernel, None, True, False)])
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
-        fit = solve(kernel, X, Y, -9, client=client, **options)
+        fit = solve(kernel, X, Y, -6, client=client, **options)
         logs = [path for path in tmp_path.iterdir() if path.name != str(os.getpid())]
         made = sum(int(line) for path in logs for line in path.read_text().split())
         assert made < (1.2 if "method" in options else 3.5) * entries, made / entries
-        expected = solve(Gaussian(0.3), X, Y, -9, **options).predict(X)
+        expected = solve(Gaussian(0.3), X, Y, -6, **options).predict(X)
         np.testing.assert_allclose(fit.predict(X), expected, atol=1e-5)
         deadline = time.monotonic() + 30
         while any(client.run(held).values()):
@@ -163,3 +165,21 @@ def test_tiles_leave_room_in_a_worker_that_is_smaller_than_memory():
         keeper = Keeper(client, 4e9, 1e8)
         [room] = client.run(lambda name: store(name)._room, keeper.name()).values()
     assert 1e8 < room < 4e8
+
+
+def test_a_worker_that_dies_with_its_tiles_between_passes_is_made_up_for(monkeypatch):
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    expected, multiply, passes = predictions(Gaussian(0.3)), Product.__call__, []
+
+    def losing_one(*arguments):
+        passes.append(multiply(*arguments))
+        if len(passes) == 3:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        return passes[-1]
+
+    monkeypatch.setattr(Product, "__call__", losing_one)
+    monkeypatch.setattr(Plan, "max_rank", 64)
+    with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
+        found = predictions(Gaussian(0.3), method="blockwise", client=client)
+    assert len(passes) > 4
+    np.testing.assert_allclose(found, expected, atol=1e-7)

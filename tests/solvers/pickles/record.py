@@ -35,6 +35,11 @@ for name, kernel in (kernels | {"a function": laplacian_kernel}).items():
 models |= {
     "fit in two parts": solvers.solve(gaussian, X, y, [-3, -40]),
     "fit of rank 5": solvers.solve(gaussian, X, np.c_[y, -y], -5, rank=5, weights=X[:, 0]),
+    "fit by statespace": solvers.solve(kernels["matern"], X, y, -5, method="statespace"),
+    "fit by fourier": solvers.solve(gaussian, X, y, -5, method="fourier"),
+    "interpolant": solvers.solve(solvers.Matern(0.5), X, y, -np.inf),
+    "filtered fit": solvers.decompose(solvers.Matern(0.5), X).fit(y, [0, 1e-3], "flow"),
+    "intercept": solvers.KernelRidgeCV(gaussian, cv="loo", fit_intercept=True).fit(X, y),
     "KernelRidge": solvers.KernelRidge(gaussian).fit(X, y),
     "KernelRidgeCV": solvers.KernelRidgeCV(gaussian).fit(X, y, X[:, 0]),
     "ImportanceWeightedRidge": solvers.ImportanceWeightedRidge(gaussian).fit(X, y, X_source**2),

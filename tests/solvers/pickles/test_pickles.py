@@ -8,15 +8,19 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-RECORD = pickle.loads(lzma.decompress(Path(__file__).with_name("14a891a.pickle.xz").read_bytes()))
+RECORD, LATER = (
+    pickle.loads(lzma.decompress(Path(__file__).with_name(f"{release}.pickle.xz").read_bytes()))
+    for release in ("14a891a", "596b8a1")
+)
+MODELS = RECORD["models"] | {f"later {name}": model for name, model in LATER["models"].items()}
 X, y, T = RECORD["X"], RECORD["y"], RECORD["T"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-@pytest.mark.parametrize("name", RECORD["models"])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_released_model_predicts_the_same(name):
-    pickled, expected = RECORD["models"][name]
+    pickled, expected = MODELS[name]
     model = pickle.loads(pickled)
     assert_allclose(model.predict(T), expected, rtol=1e-7)
     assert_allclose(pickle.loads(pickle.dumps(model)).predict(T), expected, rtol=1e-7)
