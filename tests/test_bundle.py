@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import textwrap
 import zipfile
 from contextlib import chdir
 from pathlib import Path
@@ -193,6 +194,29 @@ def test_files_that_cells_open_and_import_come_too_but_no_private_one(lab, monke
         assert private.encode() not in everything(files)
     again = recomputed(lab, monkeypatch, "referee/study", client=None, workers=1)
     assert again["y"].values.tolist() == [7, 21]
+
+
+@pytest.mark.parametrize(
+    ("spec", "reference", "folder"),
+    [("studies/s.yaml", "../pkg/mine.py", "study"), ("pkg/s.yaml", "mine.py", "pkg")],
+    ids=["beside its code", "inside its package"],
+)
+def test_code_finds_its_package_and_its_data_in_a_bundle(lab, monkeypatch, spec, reference, folder):
+    lab.write("project/pkg/__init__.py", "K = 2")
+    lab.write("project/pkg/scale.txt", "3")
+    code = """\
+        # coding: latin-1
+        import pathlib, pkg
+        def run(n: int):
+            scale = float(pathlib.Path(__file__).with_name("scale.txt").read_text())
+            return {"y": n * pkg.K * scale + len("é")}
+    """
+    Path("project/pkg/mine.py").write_text(textwrap.dedent(code), "latin-1")
+    lab.write(f"project/{spec}", f"experiment: {reference}:run\ngrid: {{n: [1]}}")
+    lab.submit(spec=f"project/{spec}", out="a.zarr")
+    shutil.rmtree("project")
+    assert "pkg/scale.txt" in unpacked("a.zarr", "--anonymous")[0]
+    assert recomputed(lab, monkeypatch, f"referee/{folder}")["y"].item() == 7
 
 
 def test_a_notebooks_function_and_a_dict_become_files(lab, notebook, monkeypatch):  # noqa: F811

@@ -18,7 +18,7 @@ ANONYMOUS = "anonymous"
 _NOBODY = {"", "root", "user", "admin", "ubuntu", "runner", "jovyan", "localhost"}
 _PATH = r"(?<![\w.)}/!~-])~?(?:/[\w.@+-]+){2,}(?<!\.)"
 _PRIVATE_ROOTS = ("home", "Users", "root", "scratch", "tmp", "mnt", "net", "nfs", "gpfs", "lustre")
-_ADDRESS = r"[\w.+-]+@[a-z][\w-]*(?:\.[a-z][\w-]*)+(?=[\s\"'>),;]|\.?$)|(?<=://)\d+(?:\.\d+){3}"
+_ADDRESS = r"(?<![\w.+-])[\w.+-]+@[a-z][\w-]*(?:\.[a-z][\w-]*)+|(?<=://)\d+(?:\.\d+){3}"
 _REMARKS = re.compile(
     r"""(?:^|(?<=\s))#.*|^__(?:author|email|maintainer)__.*|(?s:\"\"\".*?\"\"\")""", re.M
 )
@@ -103,7 +103,10 @@ class Censor:
 
     def _is_private(self, path: str) -> bool:
         """Other text with slashes may be the end of a path, or a division."""
-        roots = {*_PRIVATE_ROOTS, *(folder.split("/")[1] for folder in self.folders)}
+        roots = {
+            *_PRIVATE_ROOTS,
+            *(top for folder in self.folders for top in folder.split("/")[1:2]),
+        }
         return path[0] == "~" or path.split("/")[1] in roots or bool(self._plain.search(path))
 
     def _hidden(self, path: str) -> str:

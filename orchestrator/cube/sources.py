@@ -24,7 +24,7 @@ class Sources:
     overrides: dict[str, str]
     files: Files
     references: dict[str, str]  # the name of the file that each path in the spec stands for
-    roots: list[str]  # the folders from which modules are imported
+    packages: list[str]  # the top folder of each function that is in a package
     environment: list[str]  # the names of the variables that the code reads
     requirements: list[str]
     folders: list[str]  # the study's, the working directory and the home

@@ -1,6 +1,7 @@
 """Keeping a study's spec, code and input files in its cube, as they are when it runs."""
 
 import getpass
+import io
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from tokenize import detect_encoding
 
 from orchestrator.cube.sources import Files, Sources, store_file
 from orchestrator.cube.storage import Storage
@@ -22,7 +24,12 @@ from orchestrator.spec.study import Study
 def keep_sources(storage: Storage, study: Study) -> str:
     """Returns the digest of their record."""
     contents: dict[str, bytes | None] = {}
-    references, roots, environment, imports = {}, set(), set(study.program.environment), set[str]()
+    references, packages, environment, imports = (
+        {},
+        set(),
+        set(study.program.environment),
+        set[str](),
+    )
     for text, unit in [
         (study.experiment, study.program.experiment),
         *study.program.attachments.items(),
@@ -40,10 +47,12 @@ def keep_sources(storage: Storage, study: Study) -> str:
                 if source.path == NOTEBOOK:
                     contents |= notebook_files(source, names[module], environment)
                 elif source.path.endswith(".py"):  # and not a folder without __init__.py
-                    contents[names[module]] = source.text.encode()
+                    encoding, _ = detect_encoding(io.BytesIO(source.text.encode()).readline)
+                    contents[names[module]] = source.text.encode(encoding)
             if where.endswith(".py") or where == NOTEBOOK:
                 references[where] = names[unit.module]
-                roots.add(str(Path(names[unit.module]).parents[unit.module.count(".")]))
+                if depth := unit.module.count("."):
+                    packages.add(str(Path(unit.sources[unit.module].path).parents[depth - 1]))
             imports -= unit.sources.keys()
     user, overrides = "", study.written.overrides
     with suppress(KeyError, OSError):  # a container's user may have no name
@@ -53,10 +62,10 @@ def keep_sources(storage: Storage, study: Study) -> str:
         overrides={k: BLANK if re.fullmatch(NAME, k) else blanked(v) for k, v in overrides.items()},
         files={name: _keep(storage, name, content) for name, content in contents.items()},
         references=references,
-        roots=sorted(roots),
+        packages=sorted(packages),
         environment=sorted(environment),
         requirements=_requirements(frozenset(imports - sys.stdlib_module_names)),
-        folders=[str(study.directory), str(Path.cwd()), str(Path.home())],
+        folders=[str(study.directory), str(Path.cwd()), os.path.expanduser("~")],  # noqa: PTH111
         user=user,
     ).store(storage)
 
