@@ -14,7 +14,7 @@ import solvers
 from benchmarks.harness import Row, in_fresh_process, timed
 from benchmarks.solvers_at_scale import CORES, KERNEL, LAM, D, data, difference, peer_exact
 from solvers.blockwise.factor import LocalFactor
-from solvers.blockwise.product import Product
+from solvers.blockwise.product import TiledProduct
 from solvers.linalg import compiling
 from solvers.nystrom import fitting, iterative
 
@@ -35,7 +35,10 @@ def fit(kernel, n, threads, options, without=None):
         if without == "whitening":
             stack.enter_context(patch.object(fitting, "_may_skip_whitening", lambda *_: True))
             options = options | {"tol": 1.0}
-        passes, grams = counted(stack, Product, "__call__"), counted(stack, LocalFactor, "gram")
+        passes, grams = (
+            counted(stack, TiledProduct, "__call__"),
+            counted(stack, LocalFactor, "gram"),
+        )
         products = counted(stack, iterative, "nystrom_product")
         seconds, model = timed(solvers.solve, kernel, X, y, np.log(LAM), **options)
         work = {

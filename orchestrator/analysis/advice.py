@@ -11,7 +11,7 @@ import numpy as np
 from orchestrator.analysis import caveats
 from orchestrator.analysis.candidates import AXES
 from orchestrator.analysis.decisions import PROJECTED_COUNTS, TAIL_KNOWN, Decision, Reason
-from orchestrator.analysis.samples import NONE, Sample
+from orchestrator.analysis.samples import NONE, Replicates
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.tails import Tail
 from orchestrator.analysis.verdicts import Shortfall
@@ -36,7 +36,7 @@ class Advice:
         return {"reason": str(self.reason), "lost_cells": self.lost} | needed
 
 
-def advise(scope: Scope, entry: Claim, sample: Sample, decision: Decision, at: Any) -> Advice:
+def advise(scope: Scope, entry: Claim, sample: Replicates, decision: Decision, at: Any) -> Advice:
     """`at` has the labels that the verdict already names."""
     undecided = decision.undecided[:, None]
     if obstacle := missing_cells(scope, sample, undecided):
@@ -78,7 +78,7 @@ def advise(scope: Scope, entry: Claim, sample: Sample, decision: Decision, at: A
     return Advice(reason, words, 0, needed, shortfall if hopeful else None)
 
 
-def missing_cells(scope: Scope, sample: Sample, among: Any = True) -> Advice | None:
+def missing_cells(scope: Scope, sample: Replicates, among: Any = True) -> Advice | None:
     """On the cells that are lost or pending, `among` some. No further replicate replaces them."""
     unknown = np.isinf(sample.errors) & among
     lost = np.unique(sample.cells[sample.lost & among])
@@ -131,7 +131,7 @@ def _unresolved(scope: Scope, error: float, place: str) -> str:
     )
 
 
-def _robust(scope: Scope, entry: Claim, sample: Sample, point: int) -> str:
+def _robust(scope: Scope, entry: Claim, sample: Replicates, point: int) -> str:
     """Claims that no tail can upset. Their constants are only a start."""
     values = sample.values[:, point]
     if isinstance(entry, Lower | Extremum):

@@ -19,7 +19,7 @@ from orchestrator.analysis.roles import Fields, Roles, is_numeric
 from orchestrator.analysis.samples import (
     NONE,
     Measured,
-    Sample,
+    Replicates,
     cell_numbers,
     decide_pair,
     rows,
@@ -68,7 +68,7 @@ def judge_bound(scope: Scope, entry: Inequality, claim: str) -> Judgement:
         here = {name: _gather(field, index) for name, field in fields.items()}
         tuned = [{roles.best: _gather(c["index"], index)} if roles.best else {} for c in choices]
         sides = [rows(own, roles.over, index | at) for own, at in zip(cells, tuned, strict=True)]
-        sample = Sample.of(measured, np.array(sides))
+        sample = Replicates.of(measured, np.array(sides))
         # Under tuning, the difference's standard error includes the doubt about the best label.
         least_se = here["se"] if roles.best else 0.0
         weights = _weights(entry, here["baseline_mean"])

@@ -14,7 +14,7 @@ from orchestrator.analysis.roles import Roles, broadcast, is_numeric
 from orchestrator.analysis.samples import (
     NONE,
     Measured,
-    Sample,
+    Replicates,
     cell_numbers,
     decide_pair,
     rows,
@@ -50,7 +50,7 @@ def judge_extremum(scope: Scope, entry: Peak | Trough, claim: str) -> Judgement:
         own, here = rows(cells, roles.over, index), tuple(position.values())
         if not (asked := (own != NONE).any(-1)).any():
             continue
-        curve = Sample.of([measured], own[asked][None])
+        curve = Replicates.of([measured], own[asked][None])
         at = caveats.labels_at(points, position)
         verdict = Verdict(Outcome.INCONCLUSIVE, claim, at, "")
         labels, within = x[here][asked], inside[here][asked]
@@ -77,7 +77,7 @@ def _judge(
     entry: Peak | Trough,
     roles: Roles,
     measured: Measured,
-    curve: Sample,
+    curve: Replicates,
     x: Array,
     inside: Array,
     verdict: Verdict,
@@ -95,7 +95,7 @@ def _judge(
 
     leader = _leader(sign * curve.values[0], np.flatnonzero(counts))
     rivals = np.flatnonzero(defined & (inside != inside[leader]))
-    sample = Sample.of([measured] * 2, curve.cells[0, [rivals, np.full(rivals.size, leader)]])
+    sample = Replicates.of([measured] * 2, curve.cells[0, [rivals, np.full(rivals.size, leader)]])
     # Any label on the leader's side could have led by luck, and any candidate have been tuned so.
     chances = int(np.sum(defined & (inside == inside[leader])))
     chances *= scope.marks.sizes[roles.best] if roles.best else 1

@@ -15,7 +15,7 @@ from orchestrator.analysis.intervals import RISK, student
 from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
 from orchestrator.analysis.resampling import Array, mean_and_count
 from orchestrator.analysis.roles import WINDOW, Fields, Roles, broadcast, is_numeric
-from orchestrator.analysis.samples import NONE, Measured, Sample, cell_numbers
+from orchestrator.analysis.samples import NONE, Measured, Replicates, cell_numbers
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.tails import Tail, is_unbounded, one_signed
 from orchestrator.analysis.verdicts import Judgement, Outcome, Shortfall, Verdict, decimals
@@ -59,7 +59,7 @@ def _judge(scope: Scope, rate: Rate, claim: str) -> Judgement:
         own = np.reshape(pick(chosen, position), (weight.size, 1, -1))
         if not (asked := (own != NONE).any((1, 2))).any():
             continue
-        sample = Sample.of([measured] * asked.sum(), own[asked], paired=False)
+        sample = Replicates.of([measured] * asked.sum(), own[asked], paired=False)
         fit = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
         at, here = caveats.labels_at(values, position), tuple(position.values())
         limits = [_limit(fit, sample, weight[asked], sign, roles) for sign in (1, -1)]
@@ -86,7 +86,9 @@ def _judge(scope: Scope, rate: Rate, claim: str) -> Judgement:
     )
 
 
-def _limit(fit: dict[str, Any], sample: Sample, weights: Array, sign: int, roles: Roles) -> Limit:
+def _limit(
+    fit: dict[str, Any], sample: Replicates, weights: Array, sign: int, roles: Roles
+) -> Limit:
     """The upper limit of `sign` times the slope. A tail can raise a mean, and an error move it."""
     values, risk, count = sample.values[:, 0], RISK / roles.looks, np.array([fit["replicates"]])
     tail, means, half = Tail.of(values), mean_and_count(values)[0], fit["high"] - fit["slope"]
@@ -126,7 +128,7 @@ def _decision(limits: list[Limit], least: float, most: float) -> Decision:
     )
 
 
-def _too_wide(rate: Rate, at: Any, sample: Sample, limits: list[Limit]) -> Shortfall | None:
+def _too_wide(rate: Rate, at: Any, sample: Replicates, limits: list[Limit]) -> Shortfall | None:
     """Only the interval's width counts, so that `precision` cannot stop on a welcome answer."""
     count = limits[0].count
     half, later = (sum(each.at(n, errors=False) for each in limits) / 2 for n in (0, 4 * count))
@@ -185,7 +187,7 @@ def _numbers(fields: Fields, position: caveats.Position) -> dict[str, Any]:
 
 
 def _outcome(
-    scope: Scope, rate: Rate, fit: dict[str, Any], sample: Sample, limits: list[Limit], at: Any
+    scope: Scope, rate: Rate, fit: dict[str, Any], sample: Replicates, limits: list[Limit], at: Any
 ) -> tuple[Outcome, str, Advice | None]:
     missing = missing_cells(scope, sample)
     if fit["problem"] == NO_VALUES:

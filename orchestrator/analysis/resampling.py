@@ -21,7 +21,7 @@ MAX_BLOCKS = 1000
 
 
 @dataclass(frozen=True)
-class Choice:
+class BestLabel:
     """For each group, the candidate with the lowest mean log over the points.
 
     Candidates compete on the same points, so one that lacks some is not `eligible`. Where a mean
@@ -87,7 +87,7 @@ def standard_error(values: Array) -> Array:
     return np.where(count > 1, np.sqrt(squares / (count * (count - 1))), np.nan)
 
 
-def choose(values: Array) -> Choice:
+def choose(values: Array) -> BestLabel:
     mean, count = mean_and_count(values)
     groups, has = np.arange(len(values)), count > 0
     points = has[groups, has.sum(-1).argmax(-1)]
@@ -96,10 +96,10 @@ def choose(values: Array) -> Choice:
     scores = np.where(in_logs[:, None, None], np.log(mean), mean).sum(-1, where=points[:, None])
     # An infinite mean ranks last among the eligible candidates, but ahead of the others.
     ranked = np.where(eligible, np.nan_to_num(scores, nan=np.finfo(float).max), np.inf)
-    return Choice(ranked.argmin(-1), ranked, eligible, points, in_logs)
+    return BestLabel(ranked.argmin(-1), ranked, eligible, points, in_logs)
 
 
-def resample(values: Array, choice: Choice, given: Array | None = None) -> Means:
+def resample(values: Array, choice: BestLabel, given: Array | None = None) -> Means:
     """Whole replicates are drawn with replacement, and the choice is made again each time.
 
     `given` holds each resample's candidate instead, for values that follow another's choice.
@@ -123,7 +123,7 @@ def resample(values: Array, choice: Choice, given: Array | None = None) -> Means
     return Means(chosen, count, mean, np.stack([held, rechosen, observed]), index)
 
 
-def resample_pointwise(values: Array) -> tuple[Choice, Means]:
+def resample_pointwise(values: Array) -> tuple[BestLabel, Means]:
     """As `choose` and `resample`, with a choice for each point. Its groups are (group, point)."""
     groups, candidates, points, replicates = values.shape
     apart = values.swapaxes(1, 2).reshape(-1, candidates, 1, replicates)
@@ -148,7 +148,7 @@ def is_dominated(values: Array) -> Array:
     return dominated
 
 
-def _scores(means: Array, choice: Choice) -> Array:
+def _scores(means: Array, choice: BestLabel) -> Array:
     scaled = np.log(np.maximum(means, 0))
     scaled[~choice.in_logs] = means[~choice.in_logs]
     scaled[~choice.points] = 0

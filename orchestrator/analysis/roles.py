@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.candidates import axes_of, joined
-from orchestrator.analysis.resampling import Array, Choice, resamples
+from orchestrator.analysis.resampling import Array, BestLabel, resamples
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import GREEK, Formula
 
@@ -86,7 +86,7 @@ class Roles:
             fields[name] = xr.DataArray(result.reshape(sizes), coords_on(like, dims), dims)
         return fields
 
-    def chosen(self, choice: Choice) -> dict[str, Array]:
+    def chosen(self, choice: BestLabel) -> dict[str, Array]:
         if self.best is None:
             return {}
         shape = tuple(size for size, _ in self.grid)

@@ -53,7 +53,7 @@ def rows(cells: xr.DataArray, over: str | None, index: dict[Any, Any]) -> Array:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Replicates:
     """Arrays of (side, point, replicate). A rate has one point, and a side for each size."""
 
     cells: Array
@@ -62,7 +62,7 @@ class Sample:
     marks: Array
 
     @classmethod
-    def of(cls, sides: Sequence[Measured], cells: Array, paired: bool = True) -> "Sample":
+    def of(cls, sides: Sequence[Measured], cells: Array, paired: bool = True) -> "Replicates":
         cells = np.where((cells == NONE).any(0) & paired, NONE, cells)
         cells = cells[..., : np.flatnonzero((cells != NONE).any((0, 1))).max(initial=0) + 1]
         each = list(zip(sides, cells, strict=True))
@@ -105,7 +105,7 @@ def decide_pair(
     scope: Scope,
     roles: Roles,
     measured: Sequence[Measured],
-    sample: Sample,
+    sample: Replicates,
     weights: Sequence[tuple[Any, Any]],
     candidates: tuple[int, int] = (1, 1),
     least_se: Any = 0.0,

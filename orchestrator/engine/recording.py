@@ -13,7 +13,7 @@ from orchestrator.cube.records import Records
 from orchestrator.cube.sources import copy_sources
 from orchestrator.cube.store import Store
 from orchestrator.cube.writer import Writer
-from orchestrator.engine.planning.inputs import Inputs
+from orchestrator.engine.planning.inputs import SeenInputs
 from orchestrator.engine.planning.merging import as_stored
 from orchestrator.engine.planning.plan import Plan
 from orchestrator.engine.progress import say
@@ -57,7 +57,7 @@ class Recorder:
     ) -> None:
         self.plan, self.lease, self.deferred = plan, lease, plan.replaces
         runs = [*plan.runs, *(plan.reuse.runs(len(plan.runs)) if plan.reuse else [])]
-        self._inputs = Inputs(study, plan.kept_runs, plan.accepts)
+        self._inputs = SeenInputs(study, plan.kept_runs, plan.accepts)
         self._unstored_inputs = False
         if plan.pending.any() or plan.accepted:
             record = run_record(len(runs) + 1, study, cluster, plan.accepted)

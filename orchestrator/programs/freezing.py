@@ -14,7 +14,7 @@ from orchestrator.errors import InputError, suggest
 from orchestrator.programs import fingerprint
 from orchestrator.programs.environment import read_environment
 from orchestrator.programs.importing import OUR_ROOT, FrozenFunction, Source, is_library, unload
-from orchestrator.programs.live_state import Comparison
+from orchestrator.programs.live_state import StateComparison
 from orchestrator.programs.notebook import NOTEBOOK, notebook_module
 from orchestrator.programs.stalling import limiting_imports
 
@@ -83,7 +83,7 @@ def require_as_in_its_file(reference: str, variables: Mapping[str, Any]) -> None
         if isinstance(statement, ast.FunctionDef | ast.ClassDef)
         for node in ast.walk(statement)
     }
-    comparison = Comparison(frozen.sources, exact=False)
+    comparison = StateComparison(frozen.sources, exact=False)
     for index, (live, built) in enumerate(pairs):
         keys = [key for key in used & built.keys() if not _is_empty(built[key])]
         for key in comparison.differing(

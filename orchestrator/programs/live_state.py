@@ -23,7 +23,7 @@ from orchestrator.programs.notebook_source import function_definition
 _MISSING = object()
 
 
-class Comparison:
+class StateComparison:
     """`own` names the user's modules. Unless it is `exact`, a library's object is its `repr`."""
 
     def __init__(self, own: Collection[str], exact: bool) -> None:

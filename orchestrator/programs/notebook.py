@@ -27,7 +27,7 @@ from orchestrator.errors import InputError
 from orchestrator.programs.credentials import NAME, SHORTEST
 from orchestrator.programs.environment import credentials, is_tracked
 from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, Source
-from orchestrator.programs.live_state import Comparison, is_stale
+from orchestrator.programs.live_state import StateComparison, is_stale
 from orchestrator.programs.notebook_source import (
     class_definition,
     deferred,
@@ -126,7 +126,7 @@ class _Writer:
 
     def amend(self, frozen: FrozenFunction, amended: set[tuple[str, str]]) -> bool:
         """Set what the source does not give as the notebook has it. False if nothing needs that."""
-        comparison, count = Comparison(frozen.sources, exact=True), len(amended)
+        comparison, count = StateComparison(frozen.sources, exact=True), len(amended)
         built = vars(sys.modules[f"{frozen.package}.{frozen.module}"])
         pairs: list[tuple[Any, Any]] = [
             (live, built[name]) for name, live in self._names.values() if _is_own_class(live)

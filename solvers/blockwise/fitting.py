@@ -9,7 +9,7 @@ from solvers.arrays import FloatArray, Indices, spans
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
 from solvers.blockwise.plan import LARGE, Plan, needs
 from solvers.blockwise.preconditioner import Preconditioner
-from solvers.blockwise.product import Product
+from solvers.blockwise.product import TiledProduct
 from solvers.fit import Expansion
 from solvers.kernels.rounding import entry_rounding
 from solvers.linalg.gradients import System
@@ -69,7 +69,7 @@ def _system(plan: Plan, rows: Rows) -> tuple[System, Preconditioner]:
     factor, route = _factor(plan, rows)
     preconditioner, room = Preconditioner(factor, problem.shifts), plan.room(factor.rank)
     keeper = Keeper(problem.client, room * route.keeps, problem.memory - room)
-    product, rough = Product(problem, X, root_w, route, keeper), plan.float32_error(route)
+    product, rough = TiledProduct(problem, X, root_w, route, keeper), plan.float32_error(route)
     system = System(product, preconditioner, problem.shifts, rough, K_probes, problem.tol)
     return system, preconditioner
 

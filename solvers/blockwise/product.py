@@ -39,7 +39,7 @@ class KernelMatrix:
         return KernelMatrix, ((self._route, self._X, self._spare),)
 
 
-class Product:
+class TiledProduct:
     """A cluster is sent X once, and then the vectors of each product."""
 
     def __init__(

@@ -8,8 +8,8 @@ import numpy as np
 from solvers.arrays import FloatArray
 from solvers.fourier.coarse import Coarse
 from solvers.fourier.density import density_of
-from solvers.fourier.plan import Plan, shifts_of
-from solvers.fourier.system import ErrorMap, System
+from solvers.fourier.plan import FourierPlan, shifts_of
+from solvers.fourier.system import ErrorMap, FourierSystem
 from solvers.fourier.transforms import Waves, finest, measures, modes_of
 from solvers.linalg.probes import outline
 from solvers.method import Cost, Method, Solution, Unsuitable
@@ -49,26 +49,26 @@ def solve(problem: Problem) -> Solution:
 METHOD = Method("fourier", cost, solve, require=density_of, streams=True)
 
 
-def first_plan(problem: Problem) -> Plan:
+def first_plan(problem: Problem) -> FourierPlan:
     density_of(problem.kernel, problem.d)
     aim = _AIM * min(max(problem.tol, 1e-14), 1e-2)
-    return Plan(problem, aim, aim)
+    return FourierPlan(problem, aim, aim)
 
 
-def _fits(plan: Plan, memory: float) -> bool:
+def _fits(plan: FourierPlan, memory: float) -> bool:
     try:
         return plan.cost().bytes <= memory
     except Unsuitable:
         return False
 
 
-def _fit(plan: Plan, shards: Shards) -> tuple[Waves, FloatArray, FloatArray, ErrorMap]:
+def _fit(plan: FourierPlan, shards: Shards) -> tuple[Waves, FloatArray, FloatArray, ErrorMap]:
     """The fit, and at each λ its relative errors inside the data's box and at the seam."""
     problem, grid, survey = plan.problem, plan.grid, plan.problem.survey
     scales = survey.y_size
     masses = measures(shards, grid, np.where(scales > 0, scales, 1), plan.precision, plan.finer)
     masses /= survey.weight
-    system = System(grid, plan.density, masses[0], survey.sample, plan.precision)
+    system = FourierSystem(grid, plan.density, masses[0], survey.sample, plan.precision)
     coarse = Coarse(grid, masses[0], system.D, plan.coarse_modes, plan.shift, plan.choose_rank)
 
     shifts, resolved = shifts_of(problem)

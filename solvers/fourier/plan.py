@@ -31,7 +31,7 @@ def shifts_of(problem: Problem) -> tuple[FloatArray, Mask]:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class FourierPlan:
     """For the λ that stand clear of rounding. The errors aimed at are relative to y."""
 
     problem: Problem

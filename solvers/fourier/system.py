@@ -52,7 +52,7 @@ def _nearest(grid: Grid, T: FloatArray) -> tuple[Indices, ...]:
     return tuple(np.rint(places).astype(np.intp))
 
 
-class System:
+class FourierSystem:
     def __init__(
         self, grid: Grid, density: Density, masses: FloatArray, rows: FloatArray, precision: float
     ) -> None:

@@ -9,11 +9,11 @@ from weakref import WeakValueDictionary
 from solvers.arrays import RealArray
 from solvers.parallel.spreading import Resident, Workers
 
-_stores: WeakValueDictionary[str, "Store"] = WeakValueDictionary()
+_stores: WeakValueDictionary[str, "TileStore"] = WeakValueDictionary()
 _lock = Lock()
 
 
-class Store:
+class TileStore:
     """One process's tiles, in one precision at a time. Its threads share the room."""
 
     def __init__(self, name: str, room: float) -> None:
@@ -41,14 +41,14 @@ class Store:
         return open_store, (self._name, self._room)
 
 
-def open_store(name: str, room: float) -> Store:
+def open_store(name: str, room: float) -> TileStore:
     with _lock:
-        return _stores.setdefault(name, Store(name, room))
+        return _stores.setdefault(name, TileStore(name, room))
 
 
-def store(name: str | None) -> Store:
-    """This process's `Store` of that name; or, if no `Keeper` holds one here, one with no room."""
-    return _stores.get(name or "") or Store("", 0)
+def store(name: str | None) -> TileStore:
+    """This process's store of that name; or, if no `Keeper` holds one here, one with no room."""
+    return _stores.get(name or "") or TileStore("", 0)
 
 
 def processes(client: Any) -> int:
@@ -57,7 +57,7 @@ def processes(client: Any) -> int:
 
 
 class Keeper:
-    """Holds a `Store` of `room` bytes in each process of a solve, for as long as it lives."""
+    """Holds a `TileStore` of `room` bytes in each process of a solve, for as long as it lives."""
 
     def __init__(self, client: Any, room: float, other_bytes: float) -> None:
         self._name, self._room, self._other_bytes = uuid4().hex, room, other_bytes

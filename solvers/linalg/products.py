@@ -1,6 +1,6 @@
 """Products with a kernel matrix that need not be stored.
 
-Tiles that a `Store` has room for are made once. The others are made in each product: for one
+Tiles that a `TileStore` has room for are made once. The others are made in each product: for one
 vector and a `CompiledKernel`, by a single loop that makes each entry and uses it.
 """
 
@@ -14,7 +14,7 @@ import solvers.linalg.fused as fused
 from solvers.arrays import FloatArray, RealArray, column_sizes, spans
 from solvers.kernels.base import TILE, Kernel, Tiles
 from solvers.linalg.compiled_kernel import Columns, CompiledKernel, aligned_zeros
-from solvers.linalg.kept import Store
+from solvers.linalg.kept import TileStore
 from solvers.linalg.routes import MAX_LOOPED, Route
 from solvers.parallel.threads import each
 
@@ -63,7 +63,7 @@ class Symmetric:
         self._columns = Columns(kernel, X, float32) if isinstance(kernel, CompiledKernel) else None
         self._loop = fused.kept_product.given(REAL=self._real, WIDTH=self._side)
 
-    def terms(self, V: FloatArray, store: Store, panels: Sequence[int]) -> FloatArray:
+    def terms(self, V: FloatArray, store: TileStore, panels: Sequence[int]) -> FloatArray:
         """The part of KV that comes from these panels."""
         (n, k), side, scales = V.shape, self._side, column_sizes(V)
         tiled = aligned_zeros(self._real, math.ceil(n / side), k, side)
@@ -124,7 +124,7 @@ def side(float32: bool) -> int:
 class Normal:
     """k(Z, X) · (W k(X, Z) V + Y), for centres Z and any chunk of rows X."""
 
-    def __init__(self, route: Route, Z: FloatArray, float32: bool, store: Store) -> None:
+    def __init__(self, route: Route, Z: FloatArray, float32: bool, store: TileStore) -> None:
         self._route, self._Z, self._float32, self._store = route, Z, float32, store
         kernel = route.kernel
         self._columns = Columns(kernel, Z, float32) if isinstance(kernel, CompiledKernel) else None

@@ -14,7 +14,7 @@ POOL = 3  # rows drawn to choose among, for each centre wanted
 MIN_POOL = 2048
 
 
-class Basis(NamedTuple):
+class NystromBasis(NamedTuple):
     """With K(centers, centers) = LLᵀ, the features L⁻¹k(centers, x) are orthonormal in the RKHS."""
 
     centers: FloatArray
@@ -33,7 +33,7 @@ class Basis(NamedTuple):
         return float(EPS * pivots.max() ** 2 / pivots.min() * problem.mean_weight * problem.n)
 
 
-def requested(problem: Problem, rng: np.random.Generator) -> Basis:
+def requested(problem: Problem, rng: np.random.Generator) -> NystromBasis:
     """The basis that `rank=` or `centers=` asks for."""
     if isinstance(problem.centers, np.ndarray):
         return from_centers(problem.kernel, problem.centers)
@@ -50,7 +50,7 @@ def pivoted(
     target_residual: float = 0.0,
     extra_rows: FloatArray | None = None,
     in_gaps: FloatArray | None = None,
-) -> Basis:
+) -> NystromBasis:
     """Pivot among random rows and the given points, until the mean residual is `target_residual`.
 
     Drawing a pool of rows keeps the memory O(m²). Weights play no part, so a row of tiny weight is
@@ -70,7 +70,7 @@ def pivoted(
     return _basis(pool[pivots], cholesky.L, len(pivots) == rank)
 
 
-def from_centers(kernel: Kernel, centers: FloatArray) -> Basis:
+def from_centers(kernel: Kernel, centers: FloatArray) -> NystromBasis:
     centers = np.unique(centers, axis=0)
     K = kernel.matrix(centers, centers)
     scale = np.sqrt(np.maximum(K.diagonal(), 1e-300))
@@ -80,7 +80,7 @@ def from_centers(kernel: Kernel, centers: FloatArray) -> Basis:
     return _basis(centers[order], L * scale[order, None], len(order) == len(centers))
 
 
-def _basis(centers: FloatArray, L: FloatArray, complete: bool) -> Basis:
+def _basis(centers: FloatArray, L: FloatArray, complete: bool) -> NystromBasis:
     if not len(centers):
         raise ValueError("The kernel is zero at every centre, so there is nothing to fit with.")
-    return Basis(centers, np.ascontiguousarray(L), complete)
+    return NystromBasis(centers, np.ascontiguousarray(L), complete)

@@ -12,7 +12,7 @@ from solvers.arrays import FloatArray
 from solvers.fit import Expansion
 from solvers.linalg.spectrum import Spectrum
 from solvers.method import FLOP, Cost, Method, Solution
-from solvers.nystrom.basis import MIN_POOL, POOL, Basis, pivoted, requested
+from solvers.nystrom.basis import MIN_POOL, POOL, NystromBasis, pivoted, requested
 from solvers.nystrom.moments import WORST_ROWS, Passes, thread_bytes
 from solvers.nystrom.path import BasisFit, fit_path
 from solvers.nystrom.searching import worst_probes
@@ -68,7 +68,7 @@ METHOD = Method("nystrom", cost, solve, streams=True)
 
 def _fit_fixed_basis(
     problem: Problem, passes: Passes, sample: FloatArray, rng: np.random.Generator
-) -> tuple[Basis, BasisFit]:
+) -> tuple[NystromBasis, BasisFit]:
     basis, T_probes = requested(problem, rng), probes.probe_points(sample, problem.at)
     m = len(basis.centers)
     if basis.complete and iterative.seconds(problem, m) < _gram_seconds(problem, m):
@@ -88,7 +88,7 @@ def _fit_fixed_basis(
 
 def _fit_growing_basis(
     problem: Problem, passes: Passes, sample: FloatArray, rng: np.random.Generator
-) -> tuple[Basis, BasisFit]:
+) -> tuple[NystromBasis, BasisFit]:
     spectrum = Spectrum.of(problem)
     resolved = spectrum.resolves(problem.shifts)
     most = max_rank(problem)
@@ -124,7 +124,7 @@ def _fit_growing_basis(
 
 
 def _mark_unresolved(
-    problem: Problem, spectrum: Spectrum, basis: Basis, path: BasisFit
+    problem: Problem, spectrum: Spectrum, basis: NystromBasis, path: BasisFit
 ) -> BasisFit:
     """Give infinite error to each λ below rounding, where the omitted directions matter."""
     if len(basis.centers) == problem.n:
@@ -134,7 +134,7 @@ def _mark_unresolved(
     return path
 
 
-def _may_skip_whitening(problem: Problem, basis: Basis) -> bool:
+def _may_skip_whitening(problem: Problem, basis: NystromBasis) -> bool:
     """Whether the quicker pass is worth a try; its own error estimate has the last word."""
     pivots = basis.L.diagonal() ** 2
     lost = basis.late_whitening_error(problem)

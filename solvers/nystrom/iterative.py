@@ -23,7 +23,7 @@ from solvers.linalg.products import Normal
 from solvers.linalg.routes import Route, Single, routes
 from solvers.linalg.witness import Witness, pooled, scaled
 from solvers.method import FLOP
-from solvers.nystrom.basis import Basis
+from solvers.nystrom.basis import NystromBasis
 from solvers.nystrom.moments import Features, Passes
 from solvers.nystrom.path import BasisFit, rounding_draws, rounding_effect, solve_triangular
 from solvers.parallel.threads import share
@@ -70,7 +70,7 @@ def _passes_seconds(problem: Problem, m: int, holders: int, route: Route) -> flo
 
 
 def fit_iteratively(
-    problem: Problem, passes: Passes, basis: Basis, T_probes: FloatArray, sample: FloatArray
+    problem: Problem, passes: Passes, basis: NystromBasis, T_probes: FloatArray, sample: FloatArray
 ) -> BasisFit:
     """As `fit_path`, without the truncation. `sample` holds typical rows and the outermost."""
     (m, _), (n, d, k, lams), L = basis.centers.shape, problem.sizes, basis.L
@@ -140,7 +140,7 @@ def fit_iteratively(
 class _Preconditioner:
     """(ΦᵀWΦ + nλI)⁻¹ for the drawn rows."""
 
-    def __init__(self, drawn: Problem, basis: Basis) -> None:
+    def __init__(self, drawn: Problem, basis: NystromBasis) -> None:
         m, lost = len(basis.L), basis.late_whitening_error(drawn)
         self._shifts = np.exp(drawn.log_lam) * drawn.n
         # Where rounding allows, the matrix is left as LΦᵀWΦLᵀ + nλLLᵀ, which takes half the time.
@@ -161,9 +161,9 @@ class _Preconditioner:
         return Z if self._L is None else self._L.T @ Z
 
 
-def _draw(problem: Problem, passes: Passes, basis: Basis) -> Problem:
+def _draw(problem: Problem, passes: Passes, basis: NystromBasis) -> Problem:
     """A smaller problem with the same nλ, whose Gram matrix is on average the whole one's."""
-    sketch = Basis(basis.centers[:_SKETCH], basis.L[:_SKETCH, :_SKETCH].copy(), True)
+    sketch = NystromBasis(basis.centers[:_SKETCH], basis.L[:_SKETCH, :_SKETCH].copy(), True)
     rows = problem.rows(problem.sample(4096, np.random.default_rng(problem.seed)))
     gaps = _gaps(problem.kernel, sketch, rows.X)
     floor = 0.1 * gaps.mean() + 1e-300
@@ -181,7 +181,7 @@ def _draw(problem: Problem, passes: Passes, basis: Basis) -> Problem:
     )
 
 
-def _gaps(kernel: Kernel, sketch: Basis, X: FloatArray) -> FloatArray:
+def _gaps(kernel: Kernel, sketch: NystromBasis, X: FloatArray) -> FloatArray:
     """The part of each k(x, x) that the sketch leaves out, which stands in for its leverage."""
     features = sketch.features(kernel, X)
     gaps: FloatArray = np.abs(kernel.diagonal(X) - np.vecdot(features, features))
@@ -189,7 +189,7 @@ def _gaps(kernel: Kernel, sketch: Basis, X: FloatArray) -> FloatArray:
 
 
 def _drawn_rows(
-    shard: Problem, kernel: Kernel, sketch: Basis, floor: float, rate: float
+    shard: Problem, kernel: Kernel, sketch: NystromBasis, floor: float, rate: float
 ) -> tuple[FloatArray, FloatArray]:
     rng = np.random.default_rng(shard.seed)
     points, weights = [np.empty((0, shard.d))], [np.empty(0)]
@@ -205,7 +205,7 @@ def _float32_error(
     route: Route,
     drawn: Problem,
     n: int,
-    basis: Basis,
+    basis: NystromBasis,
     preconditioner: _Preconditioner,
     B: FloatArray,
     K_probes: FloatArray,

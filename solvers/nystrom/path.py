@@ -13,7 +13,7 @@ from solvers.fit import Expansion
 from solvers.kernels.base import Kernel
 from solvers.kernels.rounding import entry_rounding
 from solvers.linalg.witness import Witness, scaled
-from solvers.nystrom.basis import Basis
+from solvers.nystrom.basis import NystromBasis
 from solvers.nystrom.moments import Features, Moments, Passes
 from solvers.problem import Problem
 
@@ -33,7 +33,7 @@ class BasisFit(NamedTuple):
 def fit_path(
     problem: Problem,
     passes: Passes,
-    basis: Basis,
+    basis: NystromBasis,
     T_probes: FloatArray,
     *,
     whiten: bool,
@@ -96,7 +96,7 @@ def fit_path(
 
 
 def rounding_draws(
-    basis: Basis,
+    basis: NystromBasis,
     K_probes: FloatArray,
     coefficients: FloatArray,
     moved: FloatArray,
@@ -108,7 +108,9 @@ def rounding_draws(
     return draws + EPS * probes.summing_draws(coefficients) / size
 
 
-def _omitted_draws(kernel: Kernel, basis: Basis, rows: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _omitted_draws(
+    kernel: Kernel, basis: NystromBasis, rows: FloatArray
+) -> tuple[FloatArray, FloatArray]:
     """The centres and coefficients of Σᵢ E(·, xᵢ) zᵢ over these rows, for random z."""
     z = probes.random_columns(len(rows))
     spanned = solve_triangular(basis.L, basis.features(kernel, rows).T @ z, transposed=True)
@@ -117,7 +119,7 @@ def _omitted_draws(kernel: Kernel, basis: Basis, rows: FloatArray) -> tuple[Floa
 
 def rounding_effect(
     problem: Problem,
-    basis: Basis,
+    basis: NystromBasis,
     K_probes: FloatArray,
     coefficients: FloatArray,
     h: FloatArray,
@@ -142,7 +144,7 @@ def _root_leverage(K_probes: FloatArray, h: FloatArray) -> FloatArray:
     return norms
 
 
-def _with_probes(basis: Basis, T_probes: FloatArray, K_probes: FloatArray) -> Features:
+def _with_probes(basis: NystromBasis, T_probes: FloatArray, K_probes: FloatArray) -> Features:
     """Features followed by E(x, t) = k(x, t) − ⟨φ(x), φ(t)⟩ for each probe t."""
     L = np.block([[basis.L, np.zeros(K_probes.T.shape)], [K_probes, np.eye(len(T_probes))]])
     return Features(np.vstack([basis.centers, T_probes]), L, len(basis.centers))

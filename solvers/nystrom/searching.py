@@ -12,7 +12,7 @@ import solvers.linalg.blas as blas
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, spans
 from solvers.kernels.base import TILE
-from solvers.nystrom.basis import Basis
+from solvers.nystrom.basis import NystromBasis
 from solvers.problem import Problem
 
 _CANDIDATES = 768
@@ -20,7 +20,7 @@ _REPLACED = 24  # probes
 
 
 def worst_probes(
-    problem: Problem, basis: Basis, sample: FloatArray, rng: np.random.Generator
+    problem: Problem, basis: NystromBasis, sample: FloatArray, rng: np.random.Generator
 ) -> FloatArray:
     """Fresh probes, the last being the points t of largest ‖k(t, rows) − ⟨φ(t), φ(rows)⟩‖."""
     kernel, at = problem.kernel, problem.at

@@ -54,9 +54,9 @@ def test_single_precision_errs_as_little_as_it_says_and_alike_kept_or_not(kernel
     route = Route(kernel, single, True, False)
     assert single.quick == (kernel.user_code is not cauchy)
     assert single.noise < 1e-6 * K.std()  # however nearly constant K is
-    symmetric, store = Symmetric(route, X, True), kept.Store("", 1e9)
+    symmetric, store = Symmetric(route, X, True), kept.TileStore("", 1e9)
     found = symmetric.terms(Y, store, range(3))
-    assert np.array_equal(found, symmetric.terms(Y, kept.Store("", 0), range(3)))
+    assert np.array_equal(found, symmetric.terms(Y, kept.TileStore("", 0), range(3)))
     centred = Y - Y.mean(axis=0)  # as a solution is, where K is nearly constant
     error = symmetric.terms(centred, store, range(3)) - K @ centred
     assert miss(found, K @ Y) < 1e-6

@@ -14,7 +14,7 @@ import solvers.nystrom.fitting as fitting
 import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, Matern, solve
 from solvers.linalg.compiled_kernel import CompiledKernel, fastest
-from solvers.linalg.kept import Store
+from solvers.linalg.kept import TileStore
 from solvers.linalg.products import Normal, Symmetric, product, side
 from solvers.linalg.routes import Route
 
@@ -48,11 +48,11 @@ def test_entries_are_exact_to_rounding_at_any_distance(nu, scale):
 @pytest.mark.parametrize(("float32", "tol"), [(False, 1e-14), (True, 2e-6)])
 def test_each_product_matches_the_dense_one(k, float32, tol):
     route, v, panels = Route(KERNEL, None, True, True), V[:, :k], range(1101 // side(float32) + 1)
-    symmetric, store = Symmetric(route, X, float32), Store("", 3.2e6)  # room for about half
+    symmetric, store = Symmetric(route, X, float32), TileStore("", 3.2e6)  # room for about half
     halves = [symmetric.terms(1e-50 * v, store, panels[start::2]) for start in (0, 1)]
     assert_close(1e50 * sum(halves), K @ v, tol)
     part = K[:, :600]
-    found = Normal(route, X[:600], float32, Store("", 0)).terms(X, WEIGHTS, v[:600], v)
+    found = Normal(route, X[:600], float32, TileStore("", 0)).terms(X, WEIGHTS, v[:600], v)
     assert_close(found, part.T @ (WEIGHTS[:, None] * (part @ v[:600]) + v), tol)
     assert_close(product(KERNEL, X[:7], X, v), K[:7] @ v, 1e-14)
 

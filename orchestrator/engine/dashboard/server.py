@@ -20,7 +20,7 @@ _LONGEST_WAIT = 5.0
 _ENDED_KEPT = 10
 
 
-class Entry:
+class PublishedStudy:
     """One study, as its driver last described it."""
 
     def __init__(self, cube: str, name: str, client: str) -> None:
@@ -37,7 +37,7 @@ class Board:
 
     def __init__(self, scheduler: Any) -> None:
         self.scheduler, self.page, self.path = scheduler, "", _prefix(scheduler) + "study"
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, PublishedStudy] = {}
         self._changed = asyncio.Event()
 
     def open(self, slug: str, name: str, cube: str, client: str) -> str:
@@ -48,7 +48,7 @@ class Board:
             del self.entries[key]
         keys = [*again, slug, *(f"{slug}-{copy}" for copy in range(2, len(self.entries) + 2))]
         key = next(key for key in keys if key not in self.entries)
-        self.entries[key] = Entry(cube, name, client)
+        self.entries[key] = PublishedStudy(cube, name, client)
         self.notify()
         return key
 
@@ -73,7 +73,7 @@ class Board:
             "narrow": now - entry.narrow < _WATCHED_SECONDS,
         }
 
-    def state(self, entry: Entry) -> str:
+    def state(self, entry: PublishedStudy) -> str:
         died = entry.snapshot["state"] == "running" and entry.client not in self.scheduler.clients
         return "interrupted" if died else str(entry.snapshot["state"])
 

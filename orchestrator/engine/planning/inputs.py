@@ -33,7 +33,7 @@ def changed_inputs(study: Study, run: dict[str, Any], unit: str) -> list[str]:
     ]
 
 
-class Inputs:
+class SeenInputs:
     """Gathers a run's `seen`, and refuses results that were computed from anything else.
 
     `earlier` are the runs whose cells it keeps, and any that have accepted a change since.

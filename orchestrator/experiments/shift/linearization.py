@@ -54,17 +54,19 @@ def _memory(*, n: int, d: int, n_test: int) -> float:
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ShiftedInputs:
     X: FloatArray  # from p
     X_test: FloatArray  # from q
     sigma_p: FloatArray
     sigma_q: FloatArray
 
 
-def _draw(*, n: int, d: int, alpha: float, h: float, seed: int, design: str, n_test: int) -> Inputs:
+def _draw(
+    *, n: int, d: int, alpha: float, h: float, seed: int, design: str, n_test: int
+) -> ShiftedInputs:
     covariates = Covariates(d, alpha, h, design, seed)
     X, T = covariates.training(n), covariates.test(n_test)
-    return Inputs(X, T, covariates.sigma_p, covariates.sigma_q)
+    return ShiftedInputs(X, T, covariates.sigma_p, covariates.sigma_q)
 
 
 @Traits(revision=1, outputs=OUTPUTS, draw=_draw, memory=_memory, check=_check)
@@ -96,7 +98,7 @@ def linearization(
     }
 
 
-def _inner_product(inputs: Inputs, linear: Linearization) -> Approximation:
+def _inner_product(inputs: ShiftedInputs, linear: Linearization) -> Approximation:
     """The printed table leaves g(0) out of K_lin(X,x)."""
     X, T = inputs.X, inputs.X_test
     slope = linear.beta / X.shape[1]
@@ -105,7 +107,7 @@ def _inner_product(inputs: Inputs, linear: Linearization) -> Approximation:
     return matrix, linear.g0 + slope * (T @ X.T), linear.g0
 
 
-def _gaussian(inputs: Inputs) -> Approximation:
+def _gaussian(inputs: ShiftedInputs) -> Approximation:
     """Table 2's radial column, where g = g′ = g″ = exp. The printed constant has the wrong sign."""
     X, T = inputs.X, inputs.X_test
     d, tau_p, tau_q = X.shape[1], inputs.sigma_p.mean(), inputs.sigma_q.mean()

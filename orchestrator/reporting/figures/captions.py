@@ -9,8 +9,8 @@ import pandas as pd
 from orchestrator.analysis.roles import is_numeric
 from orchestrator.errors import counted
 from orchestrator.reporting.figures.charts import Chart
-from orchestrator.reporting.figures.placement import Placement
-from orchestrator.reporting.figures.series import Series
+from orchestrator.reporting.figures.placement import Arrangement
+from orchestrator.reporting.figures.series import CurveSet
 from orchestrator.reporting.labels import Labeller
 from orchestrator.reporting.text.pieces import own_words, plain
 from orchestrator.spec.plots import Plot
@@ -25,8 +25,8 @@ BANDS = {
 
 def caption(
     plot: Plot,
-    placement: Placement,
-    series: Series,
+    placement: Arrangement,
+    series: CurveSet,
     at: Mapping[str, Any],
     data: pd.DataFrame,
     labeller: Labeller,
@@ -62,7 +62,7 @@ def caption(
     return " ".join(filter(None, sentences))
 
 
-def _subject(plot: Plot, placement: Placement, labeller: Labeller) -> str:
+def _subject(plot: Plot, placement: Arrangement, labeller: Labeller) -> str:
     words = labeller.words
     x, ys = words(plot.x), ", ".join(map(words, plot.y))
     pooled = " and ".join(map(words, placement.pooled))
@@ -92,7 +92,7 @@ def _replicates(plot: Plot, counts: pd.Series, barred: bool) -> str:
     return f"Each {unit} has {fewest}{counted(most, 'replicate')}{bands}."
 
 
-def figure_notes(chart: Chart, placement: Placement) -> tuple[str, ...]:
+def figure_notes(chart: Chart, placement: Arrangement) -> tuple[str, ...]:
     plot = chart.plot
     curves = [c for c in chart.curves if "missing" in c.numbers and c.style.kind != "theory"]
     edges = sum(bool(np.any(curve.numbers.get("at_edge", False))) for curve in curves)

@@ -25,9 +25,9 @@ from orchestrator.reporting.figures.curves import (
 )
 from orchestrator.reporting.figures.drawing.styles import ramp
 from orchestrator.reporting.figures.paths import with_path
-from orchestrator.reporting.figures.placement import NEAR, Placement, Y
+from orchestrator.reporting.figures.placement import NEAR, Arrangement, Y
 from orchestrator.reporting.figures.references import formula_values, is_measured
-from orchestrator.reporting.figures.series import Series
+from orchestrator.reporting.figures.series import CurveSet
 from orchestrator.reporting.figures.theory_lines import add_theories
 from orchestrator.reporting.labels import Labeller, mathtext_or_literal
 from orchestrator.spec.plots import Plot
@@ -43,8 +43,8 @@ class ChartBuilder:
     study: Scope
     scope: Scope
     plot: Plot
-    placement: Placement
-    series: Series
+    placement: Arrangement
+    series: CurveSet
     labeller: Labeller
     style: Mapping[str, Any]
 

@@ -16,7 +16,7 @@ MAX_COLOURS = 200
 
 
 @dataclass(frozen=True)
-class Placement:
+class Arrangement:
     """`dims` and `names` give the dimension and the parameter behind hue, row and col.
 
     Each combination of `pages` gets a figure of its own. A histogram or a scatter plot shows the
@@ -31,7 +31,7 @@ class Placement:
     pooled: list[str]
 
 
-def place(scope: Scope, plot: Plot, array_dims: Collection[str] = ()) -> Placement:
+def place(scope: Scope, plot: Plot, array_dims: Collection[str] = ()) -> Arrangement:
     names = {role: name for role in ("hue", "row", "col") if (name := getattr(plot, role))}
     dims = {role: Y for role, name in names.items() if name == PANEL_PER_Y not in scope.parameters}
     samples = plot.kind in ("histogram", "scatter")
@@ -78,4 +78,4 @@ def place(scope: Scope, plot: Plot, array_dims: Collection[str] = ()) -> Placeme
             "Keep fewer labels, with `select` or `where`."
         )
     pages = [dim for dim in free if dim not in dims.values()]
-    return Placement(x, roles, dims, names, pages, pooled)
+    return Arrangement(x, roles, dims, names, pages, pooled)

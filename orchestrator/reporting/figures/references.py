@@ -11,7 +11,7 @@ from orchestrator.analysis.roles import Fields, is_numeric
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import CONSTANTS, Formula
-from orchestrator.reporting.figures.placement import Placement
+from orchestrator.reporting.figures.placement import Arrangement
 from orchestrator.spec.plots import Plot
 from orchestrator.spec.reports import Rate
 
@@ -55,7 +55,7 @@ def formula_values(scope: Scope, text: str) -> xr.DataArray:
 
 
 def expected(
-    scope: Scope, plot: Plot, placement: Placement, rates: Sequence[Rate]
+    scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Rate]
 ) -> xr.DataArray | None:
     """The theory of the expectations that a figure illustrates."""
     found = None
@@ -69,7 +69,7 @@ def expected(
     return found if found is not None and found.notnull().any() else None
 
 
-def _theory(scope: Scope, plot: Plot, placement: Placement, rate: Rate) -> xr.DataArray | None:
+def _theory(scope: Scope, plot: Plot, placement: Arrangement, rate: Rate) -> xr.DataArray | None:
     exponent, sizes = scope.parameter(rate.exponent), scope.parameter(rate.along)
     if not (is_numeric(exponent) and is_numeric(sizes)):
         return None

@@ -13,9 +13,9 @@ from orchestrator.analysis.roles import Fields
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import CONSTANTS, Formula
-from orchestrator.reporting.figures.placement import Placement
+from orchestrator.reporting.figures.placement import Arrangement
 from orchestrator.reporting.figures.references import Theory, targets
-from orchestrator.reporting.figures.series import Series, at_best
+from orchestrator.reporting.figures.series import CurveSet, at_best
 from orchestrator.spec.plots import Plot
 
 BIN, ALONG = "cell_bin", "cell_along"
@@ -23,7 +23,7 @@ MAX_BINS = 50
 MAX_DOTS = 200_000
 
 
-def scatter_series(scope: Scope, plot: Plot, placement: Placement) -> Series:
+def scatter_series(scope: Scope, plot: Plot, placement: Arrangement) -> CurveSet:
     roles = placement.roles
     index, tuned = _tuning(scope.values(plot.y[0]), placement)
     x = scope.values(plot.x)
@@ -41,10 +41,10 @@ def scatter_series(scope: Scope, plot: Plot, placement: Placement) -> Series:
             name: field.broadcast_like(like).transpose(*like.dims) for name, field in fields.items()
         } | tuned
     lines = [_line(scope, plot, placement, x, *pair) for pair in targets(scope, plot)]
-    return Series(curves, lines)
+    return CurveSet(curves, lines)
 
 
-def histogram_series(scope: Scope, plot: Plot, placement: Placement) -> Series:
+def histogram_series(scope: Scope, plot: Plot, placement: Arrangement) -> CurveSet:
     """The hues of a panel share its bins. Points that are pooled have equal weight."""
     equal = scope.shared(scope.marks.variable > 0, placement.pooled)
     scope = replace(scope, marks=scope.marks * equal)
@@ -70,10 +70,10 @@ def histogram_series(scope: Scope, plot: Plot, placement: Placement) -> Series:
     size = values.count(placement.pooled)
     fields = {"x": (left + right) / 2, "from": left, "to": right, "value": counts.where(size > 0)}
     fields |= {"values": size, "outside": size - shown.count(placement.pooled)}
-    return Series({plot.x: fields | flag_counts(marks, placement.pooled) | tuned}, [])
+    return CurveSet({plot.x: fields | flag_counts(marks, placement.pooled) | tuned}, [])
 
 
-def _edges(values: xr.DataArray, plot: Plot, placement: Placement) -> xr.DataArray:
+def _edges(values: xr.DataArray, plot: Plot, placement: Arrangement) -> xr.DataArray:
     known = values.values[~np.isnan(values.values)]
     log = "x" in plot.log
     if not (log or plot.bins) and (known == known.round()).all() and np.ptp(known) < MAX_BINS:
@@ -94,7 +94,7 @@ def _edges(values: xr.DataArray, plot: Plot, placement: Placement) -> xr.DataArr
     return xr.DataArray(edges, dims=[*low.dims, ALONG])
 
 
-def _tuning(values: xr.DataArray, placement: Placement) -> tuple[xr.DataArray | None, Fields]:
+def _tuning(values: xr.DataArray, placement: Arrangement) -> tuple[xr.DataArray | None, Fields]:
     if placement.roles.best is None:
         return None, {}
     choice = tune(values, placement.roles)
@@ -102,7 +102,7 @@ def _tuning(values: xr.DataArray, placement: Placement) -> tuple[xr.DataArray | 
 
 
 def _line(
-    scope: Scope, plot: Plot, placement: Placement, x: xr.DataArray, text: str, target: str
+    scope: Scope, plot: Plot, placement: Arrangement, x: xr.DataArray, text: str, target: str
 ) -> Theory:
     """A formula of x, over the range of the dots."""
     known = x.values[np.isfinite(x.values) & ((x.values > 0) | ("x" not in plot.log))]

@@ -15,7 +15,7 @@ from orchestrator.analysis.scope import RISK_TOL, Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import Formula
 from orchestrator.reporting.figures import references
-from orchestrator.reporting.figures.placement import NEAR, Placement
+from orchestrator.reporting.figures.placement import NEAR, Arrangement
 from orchestrator.reporting.figures.references import Theory
 from orchestrator.spec.plots import Plot
 from orchestrator.spec.reports import Rate
@@ -25,7 +25,7 @@ QUANTILES = {"low": 0.1, "value": 0.5, "high": 0.9}
 
 
 @dataclass(frozen=True)
-class Series:
+class CurveSet:
     """`curves` has for each y: x, value, se, low, high, replicates, flags and maybe slopes.
 
     `formulas` has, for each line that is a formula of parameters, those that it and the x read.
@@ -36,7 +36,9 @@ class Series:
     formulas: dict[str, Fields] = field(default_factory=dict)
 
 
-def compute_series(scope: Scope, plot: Plot, placement: Placement, rates: Sequence[Rate]) -> Series:
+def compute_series(
+    scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Rate]
+) -> CurveSet:
     """The first y chooses the best label, and all other lines are read at that label."""
     roles = placement.roles
     if plot.show == "local_slope" or (plot.show == "mean" and not plot.pointwise):
@@ -96,7 +98,7 @@ def compute_series(scope: Scope, plot: Plot, placement: Placement, rates: Sequen
 
     continuous = is_numeric(curves[plot.y[0]]["x"])
     formulas = _formulas(scope, plot, roles.best, index) if continuous else {}
-    return Series(curves, theories, formulas)
+    return CurveSet(curves, theories, formulas)
 
 
 def at_best(array: xr.DataArray, dim: str | None, index: xr.DataArray | None) -> xr.DataArray:

@@ -16,7 +16,7 @@ from orchestrator.reporting.figures.curves import (
 )
 from orchestrator.reporting.figures.paths import with_path
 from orchestrator.reporting.figures.references import Theory
-from orchestrator.reporting.figures.series import Series
+from orchestrator.reporting.figures.series import CurveSet
 from orchestrator.reporting.labels import Labeller
 from orchestrator.spec.plots import Plot
 
@@ -25,7 +25,7 @@ Pairs = list[tuple[Curve, Curve]]
 
 
 def add_theories(
-    panel: Panel, series: Series, plot: Plot, categories: list[Any], labeller: Labeller
+    panel: Panel, series: CurveSet, plot: Plot, categories: list[Any], labeller: Labeller
 ) -> None:
     theories = series.theories
     curves = sorted(panel.curves, key=lambda curve: not curve.style.bold)

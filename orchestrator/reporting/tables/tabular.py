@@ -21,7 +21,7 @@ Lines = list[Text]
 
 
 @dataclass(frozen=True)
-class Column:
+class TypesetColumn:
     heading: Lines
     cells: list[Lines]
     alignment: str
@@ -47,19 +47,19 @@ def tabulars(
     return "".join(f"% {comment}\n" for comment in comments) + f"{body}\n"
 
 
-def _column(heading: Text, cells: list[Text], numeric: bool, narrow: bool) -> Column:
+def _column(heading: Text, cells: list[Text], numeric: bool, narrow: bool) -> TypesetColumn:
     wrapped = [_wrapped(cell, WIDEST_CELL) for cell in cells]
     body = max((width(line) for lines in wrapped for line in lines), default=0)
     room = max(body, width(heading) / 2) if narrow else WIDEST_CELL
     lines = _wrapped(heading, min(room, WIDEST_CELL))
-    return Column(lines, wrapped, "r" if numeric else "l", max(body, *map(width, lines)))
+    return TypesetColumn(lines, wrapped, "r" if numeric else "l", max(body, *map(width, lines)))
 
 
-def _width(columns: list[Column], gap: float) -> float:
+def _width(columns: list[TypesetColumn], gap: float) -> float:
     return sum(column.width + gap for column in columns) - gap
 
 
-def _blocks(columns: list[Column], count: int) -> list[list[Column]]:
+def _blocks(columns: list[TypesetColumn], count: int) -> list[list[TypesetColumn]]:
     if _width(columns, SMALL_GAP) <= SMALL_ROOM:
         return [columns]
     keys, rest = columns[:count], columns[count:]
@@ -74,9 +74,9 @@ def _blocks(columns: list[Column], count: int) -> list[list[Column]]:
     return blocks
 
 
-def _parts(columns: list[Column]) -> Iterator[str]:
+def _parts(columns: list[TypesetColumn]) -> Iterator[str]:
     """A tabular for each page of rows."""
-    pages: list[list[Column]] = []
+    pages: list[list[TypesetColumn]] = []
     heights = [max(map(len, row)) for row in zip(*(c.cells for c in columns), strict=True)]
     room, start = PAGE_LINES - max(len(column.heading) for column in columns), 0
     for end in range(1, len(heights) + 1):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.engine.clusters.batch.commands import CommandFailed, mentions, run
-from orchestrator.engine.clusters.batch.queues import QUEUES, Entry, State, by_cluster
+from orchestrator.engine.clusters.batch.queues import QUEUES, QueueEntry, State, by_cluster
 from orchestrator.engine.clusters.batch.replies import job_id
 from orchestrator.engine.clusters.failures import Outage, last_complaint
 from orchestrator.engine.progress import say
@@ -20,7 +20,7 @@ SHORTEST_PAUSE, LONGEST_PAUSE = 4.0, 60.0  # between looks at the queue
 
 
 @dataclass(eq=False)
-class Job:
+class BatchJob:
     id: str
     since: float  # when it was submitted, or last had a worker
     joined: bool = False
@@ -37,7 +37,7 @@ class Jobs:
 
     def __init__(self, cluster: Any) -> None:
         self.cluster = cluster
-        self.alive: dict[str, Job] = {}  # by the name that their workers start with
+        self.alive: dict[str, BatchJob] = {}  # by the name that their workers start with
         self.queue_outage = Outage()
         systems = (getattr(base, "config_name", "") for base in cluster.job_cls.__mro__)
         self._system = next((system for system in systems if system in QUEUES), None)
@@ -59,9 +59,9 @@ class Jobs:
         job = self.cluster.job_cls(address, name=name, **self.cluster.new_spec["options"])
         self._cancel_command, self._logs = shlex.split(job.cancel_command), job.log_directory
         ours = job_id(_submitted(job), self._system, _own_pattern(type(job)))
-        self.alive[name] = Job(ours, time.monotonic())
+        self.alive[name] = BatchJob(ours, time.monotonic())
 
-    def follow(self, connected: set[str]) -> list[Job]:
+    def follow(self, connected: set[str]) -> list[BatchJob]:
         """Given the jobs that have workers, drop and return those that have ended."""
         now = time.monotonic()
         absent = {name: job for name, job in self.alive.items() if name not in connected}
@@ -81,7 +81,7 @@ class Jobs:
         ]
         return self.cancel(ended)
 
-    def cancel(self, names: list[str]) -> list[Job]:
+    def cancel(self, names: list[str]) -> list[BatchJob]:
         """If the batch system does not answer, the jobs are cancelled when it does again."""
         jobs = [self.alive.pop(name) for name in names]
         self._send_cancel({job.id for job in jobs if job.listed})
@@ -96,7 +96,7 @@ class Jobs:
             command = "; ".join(map(shlex.join, self._cancellations(self._to_cancel).values()))
             say(f"Some jobs could not be cancelled. When the batch system answers, run: {command}")
 
-    def why_ended(self, job: Job) -> str:
+    def why_ended(self, job: BatchJob) -> str:
         """The system's reason for not starting the job, or else the job's last complaint."""
         if job.state is State.STUCK:
             return f"job {job.id} could not be started: {job.reason}"
@@ -107,7 +107,7 @@ class Jobs:
                     return f"{line} (in {file})"
         return f"job {job.id}: {job.reason or 'it left the queue'}, with no log in {self._logs}"
 
-    def _read_queue(self, jobs: list[Job]) -> None:
+    def _read_queue(self, jobs: list[BatchJob]) -> None:
         self._read_at = time.monotonic()
         try:
             listing = self._listing({job.id for job in jobs} | self._to_cancel)
@@ -116,13 +116,13 @@ class Jobs:
             return
         self.queue_outage.ended()
         for job in jobs if self.queue else []:
-            _, job.state, job.reason = listing.get(job.id, Entry(job.id, State.ENDED))
+            _, job.state, job.reason = listing.get(job.id, QueueEntry(job.id, State.ENDED))
             job.listed = job.id in listing
             job.joined &= job.state is not State.QUEUED  # it was preempted, and will run again
         left, self._to_cancel = self._to_cancel, set()
         self._send_cancel({job for job in left if job in listing and _is_alive(listing[job])})
 
-    def _listing(self, ids: set[str], ended: bool = True) -> dict[str, Entry]:
+    def _listing(self, ids: set[str], ended: bool = True) -> dict[str, QueueEntry]:
         entries = self.queue(sorted(ids)) if self.queue and ids else []
         return {entry.id: entry for entry in entries if ended or _is_alive(entry)}
 
@@ -142,7 +142,7 @@ class Jobs:
                 self._to_cancel |= jobs
 
 
-def _is_alive(entry: Entry) -> bool:
+def _is_alive(entry: QueueEntry) -> bool:
     return entry.state is not State.ENDED
 
 

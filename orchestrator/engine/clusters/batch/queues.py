@@ -23,20 +23,20 @@ class State(Enum):
     STUCK = "stuck"  # it could not be started, and stays in the queue until it is cancelled
 
 
-class Entry(NamedTuple):
+class QueueEntry(NamedTuple):
     id: str
     state: State
     reason: str = ""
 
 
-Queue = Callable[[list[str]], Iterator[Entry]]
+Queue = Callable[[list[str]], Iterator[QueueEntry]]
 """From the ids of our jobs to their entries, and perhaps others'. Raises `CommandFailed`."""
 
 
-def _entry(job: str, word: str, reason: str = "", *, queued: str, ended: str) -> Entry:
+def _entry(job: str, word: str, reason: str = "", *, queued: str, ended: str) -> QueueEntry:
     if re.fullmatch(ended, word):
-        return Entry(job, State.ENDED, f"state {word}")
-    return Entry(job, State.QUEUED if re.fullmatch(queued, word) else State.STARTED, reason)
+        return QueueEntry(job, State.ENDED, f"state {word}")
+    return QueueEntry(job, State.QUEUED if re.fullmatch(queued, word) else State.STARTED, reason)
 
 
 def _user() -> str:
@@ -65,7 +65,7 @@ def by_cluster(jobs: Iterable[str]) -> Iterator[tuple[list[str], dict[str, str]]
         yield [f"--clusters={cluster}"] if cluster else [], ids
 
 
-def _slurm(jobs: list[str]) -> Iterator[Entry]:
+def _slurm(jobs: list[str]) -> Iterator[QueueEntry]:
     # Without --all, jobs in hidden partitions are left out.
     options = ["--all", "--states=all", "--noheader", f"--user={os.getuid()}", "--format=%F|%T|%r"]
     ended = (
@@ -79,7 +79,7 @@ def _slurm(jobs: list[str]) -> Iterator[Entry]:
                 yield _entry(ids[job], word, reason, queued="PENDING|REQUEUE.*", ended=ended)
 
 
-def _pbs(jobs: list[str]) -> Iterator[Entry]:
+def _pbs(jobs: list[str]) -> Iterator[QueueEntry]:
     listing = run(["qstat", "-f", *jobs], gone="Unknown Job Id|Job has finished", jobs=jobs)
     ids = {number_of(job): job for job in jobs}
     for block in listing.replace("\n\t", "").split("Job Id: ")[1:]:  # long values are folded
@@ -89,12 +89,12 @@ def _pbs(jobs: list[str]) -> Iterator[Entry]:
             yield _entry(job, word, reason, queued="[QHWTM]", ended="[ECFX]")
 
 
-def _sge(jobs: list[str]) -> Iterator[Entry]:
+def _sge(jobs: list[str]) -> Iterator[QueueEntry]:
     # -s and -u override a site's or a user's sge_qstat file.
     for job in _xml(["qstat", "-xml", "-s", "prs", "-u", _user()], "job_info").iter("job_list"):
         number, word = job.findtext("JB_job_number", ""), job.findtext("state", "")
         if "E" in word and number in jobs:
-            yield Entry(number, State.STUCK, _sge_error(number) or f"state {word}")
+            yield QueueEntry(number, State.STUCK, _sge_error(number) or f"state {word}")
         else:
             reason = "held" if "h" in word else ""
             yield _entry(number, word, reason, queued=".*q.*", ended=".*[dz].*")
@@ -108,29 +108,29 @@ def _sge_error(job: str) -> str:
     return ""
 
 
-def _lsf(jobs: list[str]) -> Iterator[Entry]:
+def _lsf(jobs: list[str]) -> Iterator[QueueEntry]:
     listing = run(["bjobs", "-noheader", "-o", "jobid stat", *jobs], gone="is not found", jobs=jobs)
     for job, word in re.findall(r"^(\d+) +([A-Z]+) *$", listing, re.M):
         reason = "suspended" if word == "PSUSP" else ""
         yield _entry(job, word, reason, queued="PEND|PSUSP|WAIT|PROV", ended="DONE|EXIT|ZOMBI")
 
 
-def _htcondor(jobs: list[str]) -> Iterator[Entry]:
+def _htcondor(jobs: list[str]) -> Iterator[QueueEntry]:
     listing = run(["condor_q", *jobs, "-af:j", "JobStatus", "HoldReason"])
     for job, status, reason in re.findall(r"^(\d+\.\d+) +(\d) +(.*)", listing, re.M):
         if status == "5":  # held, which is how it reports a job that could not start
-            yield Entry(job, State.STUCK, reason)
+            yield QueueEntry(job, State.STUCK, reason)
         else:
             yield _entry(job, status, queued="1", ended="[34]")
 
 
-def _oar(jobs: list[str]) -> Iterator[Entry]:
+def _oar(jobs: list[str]) -> Iterator[QueueEntry]:
     listing = run(["oarstat", "-s", *(word for job in jobs for word in ("-j", job))])
     for job, word in re.findall(r"^(\d+): *([A-Za-z]+) *$", listing, re.M):
         yield _entry(job, word, queued="Waiting|Hold", ended="Terminated|Finishing|(to)?Error")
 
 
-def _moab(jobs: list[str]) -> Iterator[Entry]:
+def _moab(jobs: list[str]) -> Iterator[QueueEntry]:
     ids = {number_of(job): job for job in jobs}
     for job in _xml(["showq", "--xml", "-w", f"user={_user()}"], "Data").iter("job"):
         if ours := ids.get(number_of(job.get("JobID", ""))):
