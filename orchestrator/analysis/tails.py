@@ -15,6 +15,7 @@ from orchestrator.analysis.resampling import Array
 LIGHT, SUSPECT, HEAVY, STEEPEST = 0.2, 0.3, 0.45, 0.95
 # What the estimate comes to when the true index is 1, since the origin lies below the least value.
 AT_ONE = 0.92
+CANCELLED = 0.6
 TAIL_SEEN = 20  # with fewer replicates, the fault is more likely theirs than the tail's
 
 
@@ -63,7 +64,10 @@ class Tail:
             return np.where(continuous & (count > 4) & np.isfinite(index), index, 0)
 
         excess = (top - start).sum(-1, keepdims=True) / size
-        found = count, start, excess, start - origin, hill(origin), hill(np.minimum(origin, 0))
+        # A few values of both signs have no zero to go by, and would often look heavy.
+        is_adrift = (ordered[..., :1] < 0) & (count < TAIL_SEEN)
+        zero = np.minimum(np.where(is_adrift, 2 * origin - middle, origin), 0)
+        found = count, start, excess, start - origin, hill(origin), hill(zero)
         return cls(*(each[..., 0] for each in found))
 
     def allowance(self, risk: Any, index: Any) -> Any:
@@ -74,14 +78,15 @@ class Tail:
         """
         from scipy.special import gammaincinv, ndtri
 
-        size, normal = tail_size(self.count), np.clip(11.5 / self.count, LIGHT, 0.7)
+        size, normal = tail_size(self.count), np.clip(11.5 / self.count, LIGHT, 1)
         early = np.clip(HEAVY * (19 / self.count) ** 1.5, LIGHT, normal)
         normal = np.where(index > early, early, normal)
-        doubt = -4 * ndtri(risk) / np.sqrt(size) * (self.shape - normal)
-        if_pareto = self.shape * size / gammaincinv(size, risk)
-        shape = np.minimum(np.minimum(self.shape + doubt, if_pareto), STEEPEST)
+        seen = np.maximum(self.shape, index)  # the other side's noise blurs a difference's shape
+        doubt = -4 * ndtri(risk) / np.sqrt(size) * (seen - normal)
+        if_pareto = seen * size / gammaincinv(size, risk)
+        shape = np.minimum(np.minimum(seen + doubt, if_pareto), STEEPEST)
         rise = size / self.count * (self.reach * shape / (1 - shape) - self.excess)
-        return np.where(self.shape > normal, np.fmax(rise, 0), 0)
+        return np.where(seen > normal, np.fmax(rise, 0), 0)
 
 
 def paired_index(one: Array, other: Array) -> Any:
@@ -91,7 +96,8 @@ def paired_index(one: Array, other: Array) -> Any:
         own = Tail.of(np.where(np.isnan(against), np.nan, term)).index
         if (own > LIGHT).any():
             positive = ~((term < 0) | (against <= 0)).any(-1, keepdims=True)
-            own = np.minimum(own, Tail.of(np.where(positive, term / against, term - against)).index)
+            left = Tail.of(np.where(positive, term / against, term - against)).index
+            own = np.where(left < CANCELLED * own, left, own)
         index = np.maximum(index, own)
     return index
 

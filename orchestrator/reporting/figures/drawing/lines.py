@@ -59,7 +59,7 @@ def draw_marks(ax: Axes, marks: list[tuple[float, VerticalMark]], on_colour: boo
             ax.annotate(
                 wrapped(mark.label, MARK_LETTERS),
                 (x, 1),
-                (3 if right else -3, -3),
+                (3 if right else -3, -3 - 11 * (len(written) - 2)),  # each under the last
                 xycoords=ax.get_xaxis_transform(),
                 textcoords="offset points",
                 ha="left" if right else "right",
