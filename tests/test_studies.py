@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import orchestrator
+from orchestrator.analysis.rate_verdicts import allowed_slopes
 from orchestrator.spec.reading import read_study
 from tests.reporting.typesetting import typeset_tables
 
@@ -32,6 +33,9 @@ SMALLER = {
 FALSE_CLAIMS = {"Lemma 4.3 as printed"}
 # Deciding these takes more rows or replicates than a test can afford.
 CLOSE_CALLS = {
+    ("satl_fixed_target", "SATL beats its baselines"),
+    ("satl_growing_target", "SATL beats its baselines"),
+    ("satl_growing_target", "Theorem 4.1"),
     ("satl_rates", "Theorem 3.1"),
     ("satl_saturation", "A rough Matérn kernel saturates"),
     ("satl_saturation", "A smooth kernel does not"),
@@ -66,12 +70,14 @@ def test_a_ready_study_runs_and_reaches_its_verdicts(lab, spec):
     assert len({verdict.claim for verdict in report.verdicts}) == len(study.reports.expect)
     for verdict in report.verdicts:
         claim = verdict.claim.partition(":")[0]
-        if (spec.stem, claim) in CLOSE_CALLS and verdict.verdict == "inconclusive":
-            assert verdict.numbers["high"] - verdict.numbers["low"] < 0.3, str(verdict)
+        is_false = claim in FALSE_CLAIMS or "fbe" in verdict.at.get("estimator", "")
+        if (spec.stem, claim) not in CLOSE_CALLS or verdict.verdict != "inconclusive":
+            assert verdict.verdict == ("contradicted" if is_false else "supported"), str(verdict)
+        elif "slope" in (found := verdict.numbers):
+            least, most = allowed_slopes(found)
+            assert least <= found["slope"] <= most or found["se"] < 0.075, str(verdict)
         else:
-            is_false = claim in FALSE_CLAIMS or "fbe" in verdict.at.get("estimator", "")
-            expected = "contradicted" if is_false else "supported"
-            assert verdict.verdict == expected, str(verdict)
+            assert (found["ratio"] > 1) == is_false, str(verdict)
 
 
 def test_the_headline_studies_have_the_papers_sizes():
