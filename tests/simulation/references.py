@@ -95,7 +95,7 @@ def nodes_for(cell, c, X):
         if "0.0002" in cell["kernel"]:
             ends.append(X + 2e-4 * np.array([-6, -3, -1.5, 1.5, 3, 6]))
         x, masses = gauss(law, np.concatenate([np.ravel(each) for each in ends]), 1000, 5)
-        return x[:, None], masses
+        return x[x != c, None], masses[x != c]
     cells = {2: 60, 3: 12}[d] * (2 if law.dist.name == "norm" else 1)
     axes = [gauss(law, [c] * (axis == 0), cells, 4) for axis in range(d)]
     T = np.stack(np.meshgrid(*(x for x, _ in axes), indexing="ij"), -1).reshape(-1, d)
