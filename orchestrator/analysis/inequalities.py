@@ -27,10 +27,10 @@ class Excess:
     terms: tuple[Array, Array]
     highest: Array
     lowest: Array
-    rise: Any = 0.0
-    fall: Any = 0.0
-    least_se: Any = 0.0
-    error: Any = 0.0
+    rise: Array | float = 0.0
+    fall: Array | float = 0.0
+    least_se: Array | float = 0.0
+    error: Array | float = 0.0
 
 
 def decide(
@@ -59,7 +59,7 @@ def decide(
     )
 
 
-def _limit(claim: Excess, sign: int, risk: Any, exact: bool) -> Limit:
+def _limit(claim: Excess, sign: int, risk: Array | float, exact: bool) -> Limit:
     """The upper limit for `sign` times the excess."""
     values, jump = (claim.highest, claim.rise) if sign > 0 else (-claim.lowest, claim.fall)
     whole, lower, jointly = UpperLimit.of(values, jump, claim.least_se), Tail.of(-values), sign < 0
@@ -72,7 +72,7 @@ def _limit(claim: Excess, sign: int, risk: Any, exact: bool) -> Limit:
     if jointly:
         index, tail = _pooled(index, varies), replace(tail, shape=_pooled(tail.shape, varies))
 
-    def sampling(count: Any) -> Any:
+    def sampling(count: Array | float) -> Any:
         limits = [side.at(risk, count, jointly) for side in sides]
         return np.where(certain, whole.mean, np.min(limits, 0))
 

@@ -43,7 +43,7 @@ def estimate(
     return value[..., 0], se, student(count, roles.looks) * np.maximum(scale, tail)
 
 
-def student(count: Any, tests: int = 1) -> Any:
+def student(count: Array | float, tests: int = 1) -> Any:
     """The multiple of a standard error that gives 95% over all of several tests."""
     from scipy.special import stdtrit
 

@@ -1,11 +1,9 @@
 """Labels as a report prints them."""
 
-from typing import Any
-
 import numpy as np
 
 
-def format_label(label: Any) -> str:
+def format_label(label: object) -> str:
     if isinstance(label, bool | np.bool_):
         return str(label).lower()
     return f"{round_label(label):.9g}" if isinstance(label, float) else str(label)

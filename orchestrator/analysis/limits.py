@@ -34,7 +34,9 @@ class UpperLimit:
     jump: Array
 
     @classmethod
-    def of(cls, values: Array, jump: Any = 0.0, least_se: Any = 0.0) -> "UpperLimit":
+    def of(
+        cls, values: Array, jump: Array | float = 0.0, least_se: Array | float = 0.0
+    ) -> "UpperLimit":
         """`values` is (..., point, replicate), with NaN for none. `jump` adds to what they show."""
         mean, count = mean_and_count(values)
         centred = np.where(np.isnan(values), 0, values - mean[..., None])

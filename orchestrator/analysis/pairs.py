@@ -16,7 +16,7 @@ from orchestrator.errors import InputError, suggest
 def compare(
     values: xr.DataArray,
     across: str,
-    baseline: Any = None,
+    baseline: object = None,
     over: str | None = "seed",
     *,
     best: str | Sequence[str] | None = None,
@@ -61,7 +61,7 @@ def compare(
     return as_dataset(roles.labelled(fields, values))
 
 
-def find_baseline(labels: xr.DataArray, across: str, baseline: Any) -> tuple[str, int]:
+def find_baseline(labels: xr.DataArray, across: str, baseline: object) -> tuple[str, int]:
     if labels.ndim != 1:
         raise InputError(f"{across} is not one axis here, so there is nothing to compare across.")
     known = labels.values.tolist()

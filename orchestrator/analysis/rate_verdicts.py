@@ -128,7 +128,9 @@ def _decision(limits: list[Limit], least: float, most: float) -> Decision:
     )
 
 
-def _too_wide(rate: Rate, at: Any, sample: Replicates, limits: list[Limit]) -> Shortfall | None:
+def _too_wide(
+    rate: Rate, at: dict[str, Any], sample: Replicates, limits: list[Limit]
+) -> Shortfall | None:
     """Only the interval's width counts, so that `precision` cannot stop on a welcome answer."""
     count = limits[0].count
     half, later = (sum(each.at(n, errors=False) for each in limits) / 2 for n in (0, 4 * count))
@@ -187,7 +189,12 @@ def _numbers(fields: Fields, position: caveats.Position) -> dict[str, Any]:
 
 
 def _outcome(
-    scope: Scope, rate: Rate, fit: dict[str, Any], sample: Replicates, limits: list[Limit], at: Any
+    scope: Scope,
+    rate: Rate,
+    fit: dict[str, Any],
+    sample: Replicates,
+    limits: list[Limit],
+    at: dict[str, Any],
 ) -> tuple[Outcome, str, Advice | None]:
     missing = missing_cells(scope, sample)
     if fit["problem"] == NO_VALUES:

@@ -96,7 +96,7 @@ class Replicates:
         ends = self.cells.shape[-1] - 1 - (self.cells != NONE)[..., ::-1].argmax(-1)
         return np.take_along_axis(self.cells, ends.min(0)[None, :, None], -1)[..., 0]
 
-    def notes(self, marks: xr.DataArray, considered: Any, best: str | None) -> list[str]:
+    def notes(self, marks: xr.DataArray, considered: Array, best: str | None) -> list[str]:
         used, others = (take(marks, np.unique(c), 0) for c in (self.cells, considered))
         return caveats.cell_notes(used, others, best)
 
@@ -108,7 +108,7 @@ def decide_pair(
     sample: Replicates,
     weights: Sequence[tuple[Any, Any]],
     candidates: tuple[int, int] = (1, 1),
-    least_se: Any = 0.0,
+    least_se: Array | float = 0.0,
     is_order: bool = False,
 ) -> tuple[Decision, list[Side]]:
     """Whether each weighted sum of the sides is at most zero; for an order, below zero.

@@ -57,7 +57,9 @@ class Side:
         return cls(seen, -np.inf if np.any(seen < 0) else 0, most, changes)
 
 
-def excess(sides: Sequence[Side], weights: Sequence[Any], lost: Array, least_se: Any) -> Excess:
+def excess(
+    sides: Sequence[Side], weights: Sequence[Any], lost: Array, least_se: Array | float
+) -> Excess:
     """The weighted sum of two sides, with each `lost` cell at its extremes."""
     highest: Any = 0.0
     lowest: Any = 0.0

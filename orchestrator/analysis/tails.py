@@ -19,12 +19,14 @@ CANCELLED = 0.6
 TAIL_SEEN = 20  # with fewer replicates, the fault is more likely theirs than the tail's
 
 
-def tail_size(count: Any) -> Any:
+def tail_size(count: Array | float) -> Any:
     """How many of the largest replicates make up the tail."""
     return np.maximum(np.minimum(np.ceil(1.6 * np.sqrt(count)), count // 2.5), 1).astype(int)
 
 
-def is_unbounded(index: Any, count: Any, risk: Any, least: float = HEAVY) -> Any:
+def is_unbounded(
+    index: Array, count: Array | float, risk: Array | float, least: float = HEAVY
+) -> Any:
     """Whether a tail is seen to be heavy, and so many replicates leave an infinite mean open."""
     from scipy.special import gammaincinv
 
@@ -70,7 +72,7 @@ class Tail:
         found = count, start, excess, start - origin, hill(origin), hill(zero)
         return cls(*(each[..., 0] for each in found))
 
-    def allowance(self, risk: Any, index: Any) -> Any:
+    def allowance(self, risk: Array | float, index: Array) -> Any:
         """How far the mean would rise if the tail were Pareto's, as heavy as is plausible.
 
         It is nothing for a shape that normal replicates show by luck. Less evidence will do if

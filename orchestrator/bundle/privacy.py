@@ -56,7 +56,7 @@ class Censor:
     folders: Iterable[str] = ()
     _paths: dict[str, str] = field(default_factory=dict)
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: object) -> Any:
         """A label, or any nest of them."""
         if isinstance(value, dict):
             secret = {k for k, v in value.items() if isinstance(v, str) and re.fullmatch(NAME, k)}

@@ -20,7 +20,7 @@ class Column:
 
     cells: Cells
     rows: Rows
-    blank: Any
+    blank: object
     dims: tuple[str, ...] = ()  # an array output's own
 
     def at(self, cells: Cells) -> NDArray[Any]:

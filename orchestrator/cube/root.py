@@ -24,7 +24,7 @@ class NotACube(InputError):
     """There is something else at the path, or nothing."""
 
 
-def strict_json(value: Any, tagged: bool = False) -> str:
+def strict_json(value: object, tagged: bool = False) -> str:
     """JSON has no infinity. It is written 1e999, or `tagged` for parsers that refuse that too."""
 
     def spelt(found: re.Match[str]) -> str:
@@ -118,7 +118,7 @@ def _is_sound(attrs: dict[str, Any], described: dict[str, Any], storage: Storage
         return False
 
 
-def _holds(storage: Storage, array: Chunked, label: Any) -> bool:
+def _holds(storage: Storage, array: Chunked, label: object) -> bool:
     try:
         return bool(np.all(array.decode(storage.get(array.key(()))) == label))
     except Unreadable:

@@ -112,7 +112,7 @@ def _frozen(
     return replace(frozen, context=context, environment=environment, imports_ours=ours)
 
 
-def _is_empty(value: Any) -> bool:
+def _is_empty(value: object) -> bool:
     return value is None or (isinstance(value, dict | list | set) and not value)
 
 

@@ -43,7 +43,7 @@ class DefaultWithout:
     """In a parameter's `Annotated`: its default in a study that sets none of `names`."""
 
     names: tuple[str, ...]
-    value: Any
+    value: object
 
 
 @dataclass(frozen=True)

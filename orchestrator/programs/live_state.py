@@ -43,7 +43,7 @@ class StateComparison:
         both = isinstance(live, FunctionType) and isinstance(built, FunctionType)
         return both and _code(live.__code__) == _code(built.__code__)
 
-    def _state(self, value: Any) -> Any:
+    def _state(self, value: object) -> Any:
         for fast in (True, False):  # the first ignores what is shared, but fails on a cycle
             with suppress(Exception):
                 pickler = self._pickler(file := io.BytesIO(), protocol=4)

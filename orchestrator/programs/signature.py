@@ -90,7 +90,7 @@ def name_problem(name: Any) -> str | None:
     return None
 
 
-def kind_of(value: Any) -> type | None:
+def kind_of(value: object) -> type | None:
     return _kind_of_class(type(value))
 
 

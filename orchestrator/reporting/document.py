@@ -156,7 +156,7 @@ def _described(item: Figure | Table) -> dict[str, Any]:
     return {"name": item.name, "caption": item.caption, "notes": item.notes}
 
 
-def _strict(value: Any) -> Any:
+def _strict(value: object) -> Any:
     if isinstance(value, dict):
         return {str(key): _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -80,10 +80,10 @@ class Labeller:
         """The heading, as plain text."""
         return plain(self.heading(text))
 
-    def value(self, name: str, label: Any) -> Any:
+    def value(self, name: str, label: object) -> Any:
         return decode(label) if name in self.coded and isinstance(label, str) else label
 
-    def renaming(self, name: str, label: Any) -> str | None:
+    def renaming(self, name: str, label: object) -> str | None:
         """The study's words for one label of a parameter. A number has none, unless by name."""
         value = self.value(name, label)
         own = self._of_settings and self._of_settings.get((name, _spelt(format_label(value))))
@@ -93,7 +93,7 @@ class Labeller:
         """Settings as plain text."""
         return ", ".join(f"{self.words(k)} = {plain(self.called(k, v))}" for k, v in at.items())
 
-    def called(self, name: str, label: Any) -> Text:
+    def called(self, name: str, label: object) -> Text:
         renamed = self.renaming(name, label)
         return (format_label(label),) if renamed is None else own_words(renamed)
 
@@ -107,7 +107,7 @@ class Labeller:
             return number(round_label(label), (label != 0 and _needs_exponents(axis)) or None)
         return format_label(label) if isinstance(label, bool) else number(label)
 
-    def setting(self, name: str, label: Any, axis: Iterable[Any] = ()) -> str:
+    def setting(self, name: str, label: object, axis: Iterable[Any] = ()) -> str:
         return f"{self.name(name)} = {self.label(name, label, axis)}"
 
 

@@ -86,7 +86,7 @@ class Wording:
             rf"`(?P<code>[^`]+)`|\b(?P<set>{names}) = |(?:{leads})(?P<named>{names})\b"
         )
 
-    def _setting(self, name: str, label: Any) -> Text:
+    def _setting(self, name: str, label: object) -> Text:
         return (*self.labeller.heading(name), " = ", *self.labeller.called(name, label))
 
     @cached_property

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def encode(value: Any) -> str:
+def encode(value: object) -> str:
     if isinstance(value, str) and decode(value) == value:
         return value
     return json.dumps(value, ensure_ascii=False)
@@ -43,7 +43,7 @@ def spelt_as(stored: NDArray[Any], values: list[Any]) -> NDArray[Any]:
     known = {decode(label): label for label in stored.ravel().tolist()}
     numbers = [value for value in known if isinstance(value, int | float)]
 
-    def label(value: Any) -> str:
+    def label(value: object) -> str:
         if isinstance(value, float) and value not in known:
             value = next((x for x in numbers if math.isclose(x, value, rel_tol=1e-14)), value)
         return str(known.get(value) or encode(value))

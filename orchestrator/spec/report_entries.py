@@ -25,7 +25,7 @@ class Keys(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: object) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 hint = suggest(str(key), cls.model_fields)

@@ -10,21 +10,21 @@ from orchestrator.formulas import GREEK, Formula
 from orchestrator.spec.coding import encode
 
 
-def _name(value: Any) -> Any:
+def _name(value: object) -> Any:
     return GREEK.get(value, value) if isinstance(value, str) else value
 
 
-def _text(value: Any) -> Any:
+def _text(value: object) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
-def _formula(value: Any) -> str:
+def _formula(value: object) -> str:
     if not isinstance(text := _text(value), str):
         raise ValueError("should be a name, a number or a formula, such as 2 * n.")
     return str(_name(Formula(text).text.strip()))
 
 
-def _tuned(value: Any) -> Any:
+def _tuned(value: object) -> Any:
     """Several axes become one name, (lam, scale), which is also how they are printed."""
     if not isinstance(value, list | tuple):
         return _name(value)
@@ -34,18 +34,18 @@ def _tuned(value: Any) -> Any:
     return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
-def listed(value: Any) -> Any:
+def listed(value: object) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _labels(value: Any) -> Any:
+def _labels(value: object) -> Any:
     labels = [encode(v) if v is None or isinstance(v, list) else v for v in listed(value)]
     if not labels or not all(isinstance(label, str | int | float) for label in labels):
         raise ValueError("should be a label, or a list of labels.")
     return labels
 
 
-def two_ends(value: Any) -> Any:
+def two_ends(value: object) -> Any:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("should be the two ends of a range, such as [0.8 * d, 1.25 * d].")
     if all(type(end) in (int, float) for end in value) and value[0] > value[1]:
@@ -80,7 +80,7 @@ def inequality_sides(text: str) -> tuple[str, str]:
     raise ValueError("should be one inequality, such as variance <= variance_bound.")
 
 
-def is_misspelt(label: Any, labels: list[Any]) -> bool:
+def is_misspelt(label: object, labels: list[Any]) -> bool:
     """A label that is merely absent is no mistake, since `--set` may have left it out."""
     if label in labels or not labels:
         return False

@@ -211,7 +211,7 @@ class Comparison(Entry):
 Claim = Rate | Bound | Match | Lower | Peak | Trough
 
 
-def _expectation(given: Any) -> Any:
+def _expectation(given: object) -> Any:
     if isinstance(given, Claim):
         return given
     kinds = {kind.__name__.lower(): kind for kind in get_args(Claim)}
@@ -223,7 +223,7 @@ def _expectation(given: Any) -> Any:
     )
 
 
-def most_replicates(given: Any) -> Any:
+def most_replicates(given: object) -> Any:
     if given is None or isinstance(given, bool):
         return SETTLE if given else None
     if not isinstance(given, int | float) or not 2 <= given <= MAX_REPLICATES:
@@ -255,7 +255,7 @@ class ReportSpec(Keys):
 
     @field_validator("expect", "compare", "figures", "tables", mode="before")
     @classmethod
-    def _entries(cls, given: Any) -> Any:
+    def _entries(cls, given: object) -> Any:
         if not isinstance(given, list | tuple | None):
             raise ValueError("should be a list: start each entry with a dash.")
         return given or ()

@@ -48,7 +48,7 @@ class Written:
         )
 
 
-def _flow(value: Any) -> str:
+def _flow(value: object) -> str:
     """JSON is YAML, but for its infinities."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return re.sub(r'("(?:\\.|[^"\\])*")|Infinity', lambda found: found[1] or ".inf", text)
@@ -75,7 +75,7 @@ def spec_document(spec: Spec) -> Document:
     return document
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """Python's and NumPy's values as YAML would give them."""
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}

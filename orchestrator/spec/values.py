@@ -252,7 +252,7 @@ def _looks_numeric(text: str) -> bool:
     return re.fullmatch(r"[-+−–]?\d+([,\s'’^][-+]?[\d.]+|\*\*-?\d+)+|[−–][\d.]+", text) is not None
 
 
-def _wrong_kind(value: Any, kinds: frozenset[type] | set[type]) -> str:
+def _wrong_kind(value: object, kinds: frozenset[type] | set[type]) -> str:
     wanted = " or ".join(word for kind, word in _WORDS.items() if kind in kinds)
     if isinstance(value, str) and _looks_numeric(value):
         hint = "Write numbers as 0.5 (a point, not a comma), -2, 1000 or 1e3, and lists as [1, 2]."

@@ -64,7 +64,7 @@ def _tiles(labels: NDArray[Any], most: int) -> tuple[NDArray[np.intp], NDArray[n
     return order, starts, names
 
 
-def _short(label: Any) -> str:
+def _short(label: object) -> str:
     if isinstance(label, bool):
         return str(label).lower()
     return f"{label:.4g}" if isinstance(label, float) else str(label)

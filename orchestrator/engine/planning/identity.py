@@ -114,7 +114,7 @@ def _cells_using(study: Study, grid: Grid, units: set[str]) -> Any:
 def _cells_naming(grid: Grid, name: str, units: Collection[Any]) -> Any:
     """The cells in which a parameter is one of `units`, or is a list that holds one."""
 
-    def names(value: Any) -> bool:
+    def names(value: object) -> bool:
         return any(item in units for item in (value if isinstance(value, tuple) else [value]))
 
     value = grid.arguments.get(name)

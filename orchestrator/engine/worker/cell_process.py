@@ -139,7 +139,7 @@ def _survive_sigterm() -> list[int]:
     received: list[int] = []
     forking = threading.local()
 
-    def note(number: int, _: Any) -> None:
+    def note(number: int, _: object) -> None:
         received.append(number)
 
     def block() -> None:

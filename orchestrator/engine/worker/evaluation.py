@@ -172,7 +172,7 @@ class Evaluator:
         return text.encode(errors="replace").decode()
 
     def _output(
-        self, name: str, value: Any, columns: Mapping[str, list[Any]], start: int, stop: int
+        self, name: str, value: object, columns: Mapping[str, list[Any]], start: int, stop: int
     ) -> Any:
         if not self.vectorized:
             return cell_output(name, value, self.job.parameters)

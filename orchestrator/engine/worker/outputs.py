@@ -16,7 +16,7 @@ Call = Mapping[str, list[Any]]
 """The label of each vectorised parameter at each of a call's cells."""
 
 
-def cell_output(name: str, value: Any, parameters: Collection[str]) -> float | ArrayOutput:
+def cell_output(name: str, value: object, parameters: Collection[str]) -> float | ArrayOutput:
     """The output of a call that computes one cell."""
     labelled = _with_labels(name, value)
     if labelled is None:
@@ -29,7 +29,7 @@ def cell_output(name: str, value: Any, parameters: Collection[str]) -> float | A
     return _labelled(name, labelled, parameters)
 
 
-def call_output(name: str, value: Any, call: Call, parameters: Collection[str]) -> Any:
+def call_output(name: str, value: object, call: Call, parameters: Collection[str]) -> Any:
     """The output of a vectorised call: one value for all its cells, or an array of one for each."""
     count = len(next(iter(call.values())))
     if (labelled := _with_labels(name, value)) is not None:
@@ -62,14 +62,14 @@ def agree(one: float | ArrayOutput, other: float | ArrayOutput) -> bool:
     return np.shape(first) == np.shape(second) and np.allclose(first, second, 1e-9, 0, True)
 
 
-def _entry(name: str, value: Any, parameters: Collection[str]) -> float | ArrayOutput:
+def _entry(name: str, value: object, parameters: Collection[str]) -> float | ArrayOutput:
     if (labelled := _with_labels(name, value)) is not None:
         return _labelled(name, labelled, parameters)
     array = _numbers(name, value)
     return _vector(name, array, parameters) if array.ndim else float(array)
 
 
-def _with_labels(name: str, value: Any) -> Any:
+def _with_labels(name: str, value: object) -> Any:
     """A DataArray that has dimensions, or a pandas object as one. Otherwise None."""
     pandas, xarray = map(sys.modules.get, ("pandas", "xarray"))  # slow to import
     if pandas and isinstance(value, pandas.Series | pandas.DataFrame):

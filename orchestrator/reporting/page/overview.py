@@ -158,7 +158,7 @@ def _subset_warnings(scope: Scope, grid: dict[str, Any]) -> list[str]:
 def _cells_using(scope: Scope, unit: str) -> Any:
     """The cells in which a parameter names a plug-in or a file, alone or in a list."""
 
-    def names(label: Any) -> bool:
+    def names(label: object) -> bool:
         return isinstance(label, str) and (label == unit or json.dumps(unit) in label)
 
     uses = scope.on_grid(

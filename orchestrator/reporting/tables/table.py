@@ -31,7 +31,7 @@ class Label:
     """One value of a parameter."""
 
     name: str
-    value: Any
+    value: object
 
 
 class Verbatim(str):
