@@ -147,12 +147,14 @@ def on_workers(n):
     """In wall time. The `memory` of each has room for half the tiles, and little more."""
     from distributed import Client, LocalCluster
 
-    from solvers.blockwise.plan import Plan
+    from solvers.blockwise.plan import BlockwisePlan
     from solvers.problem import Problem
 
     def room(memory):
         X = np.broadcast_to(0.0, (n, 500))
-        return Plan(Problem(None, X, X[:, :1], None, np.zeros(1), memory=memory), [], 2).room(1300)
+        return BlockwisePlan(
+            Problem(None, X, X[:, :1], None, np.zeros(1), memory=memory), [], 2
+        ).room(1300)
 
     memory = next(m for m in range(10**8, 10**11, 10**7) if room(m) > n * (n + 2048))
 

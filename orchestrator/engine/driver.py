@@ -1,5 +1,6 @@
 """The driver: it holds a cube's lease, lays out each plan in it, and computes what is pending."""
 
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -26,7 +27,6 @@ from orchestrator.engine.planning.placement import Placement, place
 from orchestrator.engine.planning.plan import Plan, Resubmit, make_plan
 from orchestrator.engine.progress import duration, say
 from orchestrator.engine.recording import Recorder, changes_cube, cube_attrs
-from orchestrator.engine.signals import stop_signals
 from orchestrator.errors import InputError, counted
 from orchestrator.locations import Location, stand_in
 from orchestrator.spec.study import Study
@@ -167,3 +167,24 @@ def describe_plan(study: Study, plan: Plan) -> list[str]:
             "xarray.open_zarr miss some. orchestrator.open_cube sorts them."
         )
     return lines
+
+
+@contextmanager
+def stop_signals() -> Iterator[threading.Event]:
+    """Turn signals into a flag, so that they never interrupt a write."""
+    stop = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+
+    def handle(number: int, _: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        stop.set()
+
+    on_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handle) for number in numbers if on_main}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

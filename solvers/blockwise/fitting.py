@@ -7,7 +7,7 @@ import numpy as np
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, Indices, spans
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
-from solvers.blockwise.plan import LARGE, Plan, needs
+from solvers.blockwise.plan import LARGE, BlockwisePlan, needs
 from solvers.blockwise.preconditioner import Preconditioner
 from solvers.blockwise.product import TiledProduct
 from solvers.fit import Expansion
@@ -30,7 +30,7 @@ def cost(problem: Problem) -> Cost:
     spectrum = Spectrum.of(problem)
     if not len(resolved := np.flatnonzero(spectrum.resolves(problem.shifts))):
         return Cost(math.inf, needs(problem.sizes))
-    plan = Plan.of(problem.only(resolved))
+    plan = BlockwisePlan.of(problem.only(resolved))
     seconds = min(
         plan.setup_seconds(rank)
         + plan.iterating(rank, spectrum.eigenvalue(rank), problem.n * spectrum.remainder(rank))[0]
@@ -48,7 +48,7 @@ def solve(problem: Problem) -> Solution:
     draws, size = np.zeros((len(rows.X), probes.DRAWS, len(error))), np.ones(len(error))
     if len(resolved):
         with own_threads():
-            plan = Plan.of(problem.only(resolved), processes(problem.client))
+            plan = BlockwisePlan.of(problem.only(resolved), processes(problem.client))
             system, preconditioner = _system(plan, rows)
             error[resolved], draws[..., resolved], size[resolved] = _solve(
                 plan, rows, scales, system, preconditioner, coefficients, resolved
@@ -62,7 +62,7 @@ def solve(problem: Problem) -> Solution:
 METHOD = Method("blockwise", cost, solve)
 
 
-def _system(plan: Plan, rows: Rows) -> tuple[System, Preconditioner]:
+def _system(plan: BlockwisePlan, rows: Rows) -> tuple[System, Preconditioner]:
     (X, _, root_w), problem = rows, plan.problem
     K_probes = problem.kernel.matrix(probes.probe_points(X, problem.at), X)
     K_probes *= root_w
@@ -75,7 +75,7 @@ def _system(plan: Plan, rows: Rows) -> tuple[System, Preconditioner]:
 
 
 def _solve(
-    plan: Plan,
+    plan: BlockwisePlan,
     rows: Rows,
     scales: FloatArray,
     system: System,
@@ -120,7 +120,7 @@ def _solve(
     return np.where(np.isnan(error), np.inf, error), draws, probes.size(at_probes)
 
 
-def _factor(plan: Plan, rows: Rows) -> tuple[LocalFactor | SpreadFactor, Route]:
+def _factor(plan: BlockwisePlan, rows: Rows) -> tuple[LocalFactor | SpreadFactor, Route]:
     """Grow the factor until more of it would cost more than the passes that it saves."""
     problem, rng = plan.problem, np.random.default_rng(plan.problem.seed)
     matrix, most = (problem.kernel, rows.X, rows.root_weights), plan.max_rank

@@ -29,13 +29,13 @@ def needs(sizes: Sizes) -> float:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BlockwisePlan:
     problem: Problem
     routes: list[Route]
     processes: int  # that each have `memory` for tiles
 
     @classmethod
-    def of(cls, problem: Problem, processes: int = 1) -> "Plan":
+    def of(cls, problem: Problem, processes: int = 1) -> "BlockwisePlan":
         X, _, root_w = problem.rows(problem.sample(TILE, np.random.default_rng(problem.seed)))
         roomy = problem.memory > needs(problem.sizes) + 800 * TILE**2  # for its larger tiles
         single = Single.of(problem.kernel, X, root_w) if problem.n > LARGE and roomy else None

@@ -121,7 +121,7 @@ def side(float32: bool) -> int:
     return 2 * TILE if float32 else TILE
 
 
-class Normal:
+class NormalProduct:
     """k(Z, X) · (W k(X, Z) V + Y), for centres Z and any chunk of rows X."""
 
     def __init__(self, route: Route, Z: FloatArray, float32: bool, store: TileStore) -> None:

@@ -19,7 +19,7 @@ from solvers.kernels.base import TILE, Kernel
 from solvers.kernels.rounding import entry_rounding
 from solvers.linalg.gradients import FLOAT32_LIMIT, System
 from solvers.linalg.kept import Keeper, processes, store
-from solvers.linalg.products import Normal
+from solvers.linalg.products import NormalProduct
 from solvers.linalg.routes import Route, Single, routes
 from solvers.linalg.witness import Witness, pooled, scaled
 from solvers.method import FLOP
@@ -216,7 +216,9 @@ def _float32_error(
     rough = preconditioner(np.tile(B.sum(axis=1)[:, None], len(lams)), lams)  # the fits, roughly
     V = solve_triangular(L, rough, transposed=True)
     sizes, noise = column_sizes(V), np.empty(V.shape)
-    single, double = (Normal(route, basis.centers, each, store(None)) for each in (True, False))
+    single, double = (
+        NormalProduct(route, basis.centers, each, store(None)) for each in (True, False)
+    )
     for lam in lams:
         arguments = X, np.ones(len(X)), V[:, [lam]] / sizes[lam], np.zeros((len(X), 1))
         noise[:, [lam]] = sizes[lam] * (single.terms(*arguments) - double.terms(*arguments))
@@ -235,7 +237,7 @@ def nystrom_product(
     float32: bool,
 ) -> FloatArray:
     """KᵀWKV for K = k(X, centers); or KᵀWy, if there is no V."""
-    normal = Normal(route, centers, float32, store(kept_in))
+    normal = NormalProduct(route, centers, float32, store(kept_in))
     vectors = np.zeros((len(centers), shard.sizes.k)) if V is None else V
 
     def add(chunks: Sequence[slice]) -> FloatArray:

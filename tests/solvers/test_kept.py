@@ -13,7 +13,7 @@ import solvers.nystrom.iterative as iterative
 from solvers import Exponential, Gaussian, InnerProduct, Linear, Matern, Polynomial, solve
 from solvers.blockwise.product import deal
 from solvers.kernels.base import as_kernel
-from solvers.linalg.products import Normal, Symmetric
+from solvers.linalg.products import NormalProduct, Symmetric
 from solvers.linalg.routes import Route, Single
 
 RNG = np.random.default_rng(0)
@@ -61,7 +61,7 @@ def test_single_precision_errs_as_little_as_it_says_and_alike_kept_or_not(kernel
     error = symmetric.terms(centred, store, range(3)) - K @ centred
     assert miss(found, K @ Y) < 1e-6
     assert error.std() < 10 * (single.noise + 3e-8 * single.level) * np.sqrt(len(X))
-    normal, side = Normal(route, X[:300], True, store), K[:, :300]
+    normal, side = NormalProduct(route, X[:300], True, store), K[:, :300]
     expected = side.T @ (WEIGHTS[:, None] * (side @ Y[:300]) + Y)
     assert miss(normal.terms(X, WEIGHTS, Y[:300], Y, "rows"), expected) < 2e-6
 
@@ -76,7 +76,7 @@ def counting():
 
 
 def test_one_set_of_a_users_tiles_serves_every_column_and_goes_with_the_solve(monkeypatch):
-    monkeypatch.setattr(plan.Plan, "max_rank", 32)
+    monkeypatch.setattr(plan.BlockwisePlan, "max_rank", 32)
     made, K = {}, 1 / (1 + R**2)
     expected = K @ np.linalg.solve(K + np.diag(1101 * np.exp(-7) / WEIGHTS), Y)
     for memory in (7e6, 1.3e7, 1e8):

@@ -15,7 +15,7 @@ import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, Matern, solve
 from solvers.linalg.compiled_kernel import CompiledKernel, fastest
 from solvers.linalg.kept import TileStore
-from solvers.linalg.products import Normal, Symmetric, product, side
+from solvers.linalg.products import NormalProduct, Symmetric, product, side
 from solvers.linalg.routes import Route
 
 RNG = np.random.default_rng(0)
@@ -52,7 +52,7 @@ def test_each_product_matches_the_dense_one(k, float32, tol):
     halves = [symmetric.terms(1e-50 * v, store, panels[start::2]) for start in (0, 1)]
     assert_close(1e50 * sum(halves), K @ v, tol)
     part = K[:, :600]
-    found = Normal(route, X[:600], float32, TileStore("", 0)).terms(X, WEIGHTS, v[:600], v)
+    found = NormalProduct(route, X[:600], float32, TileStore("", 0)).terms(X, WEIGHTS, v[:600], v)
     assert_close(found, part.T @ (WEIGHTS[:, None] * (part @ v[:600]) + v), tol)
     assert_close(product(KERNEL, X[:7], X, v), K[:7] @ v, 1e-14)
 

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, solve
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
-from solvers.blockwise.plan import Plan
+from solvers.blockwise.plan import BlockwisePlan
 from solvers.blockwise.product import Product
 from solvers.linalg.kept import Keeper, store
 from solvers.linalg.pivoting import PivotedCholesky
@@ -140,9 +140,9 @@ def test_the_workers_room_for_tiles_adds_up_and_is_given_back(options, tmp_path,
         return len(_stores)
 
     entries = 1200 * (1200 + 256) / 2 if "method" in options else 1200 * 200
-    for owner, name in [(Plan, "room"), (iterative, "_room")]:
+    for owner, name in [(BlockwisePlan, "room"), (iterative, "_room")]:
         monkeypatch.setattr(owner, name, lambda *_: 0.65 * 8 * entries)
-    monkeypatch.setattr(Plan, "max_rank", 32)
+    monkeypatch.setattr(BlockwisePlan, "max_rank", 32)
     monkeypatch.setattr(iterative, "seconds", lambda *_: 0)
     monkeypatch.setattr(iterative, "_routes", lambda p: [Route(p.kernel, None, True, False)])
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
@@ -178,7 +178,7 @@ def test_a_worker_that_dies_with_its_tiles_between_passes_is_made_up_for(monkeyp
         return passes[-1]
 
     monkeypatch.setattr(Product, "__call__", losing_one)
-    monkeypatch.setattr(Plan, "max_rank", 64)
+    monkeypatch.setattr(BlockwisePlan, "max_rank", 64)
     with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
         found = predictions(Gaussian(0.3), method="blockwise", client=client)
     assert len(passes) > 4

@@ -9,18 +9,19 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.shift.bounds import BOUNDS, bounds
-from orchestrator.experiments.shift.covariates import Covariates, ShiftSample
-from orchestrator.experiments.shift.equivalents import LARGEST_DIMENSION, predicted_variance
-from orchestrator.experiments.shift.parameters import (
+from orchestrator.experiments.shift.covariates import (
+    Covariates,
     Decay,
     Degree,
     Design,
     Dimension,
     KernelChoice,
+    ShiftSample,
     ShiftSize,
     TestSize,
     TrainingSize,
 )
+from orchestrator.experiments.shift.equivalents import LARGEST_DIMENSION, predicted_variance
 from orchestrator.experiments.shift.profiles import (
     check_profile,
     linearize,

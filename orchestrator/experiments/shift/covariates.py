@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Annotated, Literal
 
 import numpy as np
 
 from orchestrator.parts.inputs import Law
+from orchestrator.parts.kernels import KernelPart
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.parts.weights import effective_size
+from orchestrator.programs.interface import About
 from orchestrator.simulation.sample import Sample
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
@@ -17,6 +20,20 @@ from solvers.linalg.factors import orthogonal_factor
 CACHED_TEST_SETS = 10
 LARGEST_CACHED = 2 * 10**6  # numbers in one test set
 _UNDERFLOWING = 1e-280  # as every weight is, under a large shift
+TrainingSize = Annotated[int, About("training size", at_least=1)]
+Dimension = Annotated[int, About("dimension", at_least=1)]
+Decay = Annotated[float, About("the training covariance has eigenvalues i^−alpha", at_least=0)]
+ShiftSize = Annotated[
+    float, About("size of the shift: each precision grows by up to h", at_least=0)
+]
+KernelChoice = Annotated[
+    KernelPart, About("a length scale is √(d/2) unless given; the bounds need g(⟨x,x′⟩/d)")
+]
+Degree = Annotated[int, About("the polynomial kernel's degree", at_least=1, at_most=100)]
+Design = Annotated[
+    Literal["gaussian", "orthogonal"], About("independent rows, or their orthogonal factor")
+]
+TestSize = Annotated[int, About("size of the test set, drawn from q", at_least=1)]
 
 
 @dataclass(frozen=True)

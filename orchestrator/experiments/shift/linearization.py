@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import eigvalsh
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.shift.covariates import Covariates
-from orchestrator.experiments.shift.parameters import (
+from orchestrator.experiments.shift.covariates import (
+    Covariates,
     Decay,
     Degree,
     Design,

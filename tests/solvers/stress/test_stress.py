@@ -109,8 +109,8 @@ def test_kept_tiles_in_high_dimension_are_never_silently_wrong(monkeypatch):
                 return [found[-1 if float32 else 0]]
 
             monkeypatch.setattr(plan, "routes", only)
-            monkeypatch.setattr(plan.Plan, "room", lambda *_, room=room: room)
-            monkeypatch.setattr(plan.Plan, "max_rank", n // 4)
+            monkeypatch.setattr(plan.BlockwisePlan, "room", lambda *_, room=room: room)
+            monkeypatch.setattr(plan.BlockwisePlan, "max_rank", n // 4)
             options = {"weights": case.weights, "tol": case.tol, "method": "blockwise"}
             fit = solve_quietly(case.kernel, case.X, case.y, case.log_lam, **options)
             values, error = fit.predict_with_error(case.T)
