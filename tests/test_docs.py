@@ -94,3 +94,13 @@ def test_links_lead_to_files(page):
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_mathematics_survives_markdown(page):
+    """A repository's view reads the Markdown first: escapes, emphasis and a table's bars."""
+    prose = re.sub(r"`[^`]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
+    pieces = re.sub(r"^\$\$\n.*?^\$\$", "", prose, flags=re.M | re.S).split("$")
+    assert len(pieces) % 2 == 1
+    assert [each for each in pieces[1::2] if re.search(r"\\\W|[*|\n]|^ | $", each)] == []
+    assert [each for each in pieces[::2] if "^(" in each] == []
