@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from orchestrator.parts.quadrature import Quadrature
-from solvers.arrays import FloatArray, Indices
+from solvers.arrays import FloatArray, Indices, Mask
 from solvers.kernels.base import Kernel
 from solvers.method import Predictor
 from solvers.smoother import Solving
@@ -124,8 +124,13 @@ class Settings:
     def __getitem__(self, kept: slice | list[int]) -> "Settings":
         return replace(self, lam=self.lam[kept], log_lam=self.log_lam[kept], C=self.C[kept])
 
+    @property
+    def unpenalised(self) -> Mask:
+        """Where λ ≤ 0, which only a decomposition can fit."""
+        return np.isinf(self.log_lam) | (self.lam < 0)
+
     def at(self, lam: FloatArray, C: FloatArray | float = np.nan) -> "Settings":
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):  # no solver takes a negative λ
             return replace(self, lam=lam, log_lam=np.log(lam), C=np.full(len(lam), C))
 
     def at_log(self, log_lam: FloatArray, C: FloatArray) -> "Settings":

@@ -1,13 +1,14 @@
 """A kernel's eigenspaces under a law, where they are known, and functions written in them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
-from orchestrator.parts.inputs import Law, Normal, Rademacher, Sphere, Uniform
+from orchestrator.parts.inputs import Axes, Law, Normal, Rademacher, Sphere, Uniform
 from orchestrator.parts.series import Sum, cut, on_interval, terms_of
 from orchestrator.programs.part_registry import Expression
 from orchestrator.streams import stream
@@ -40,6 +41,34 @@ class Expansion:
 
     def __call__(self, X: ArrayLike) -> FloatArray:
         return self.kernel(X, self.centers) @ self.coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """A linear function."""
+
+    slopes: FloatArray
+
+    def __call__(self, X: ArrayLike) -> FloatArray:
+        return floats(points("X", X, len(self.slopes))) @ self.slopes
+
+
+def slopes_of(f: Truth, d: int, *laws: Law) -> FloatArray | None:
+    """None unless f is linear. A formula is tried on many rows of each law."""
+    if isinstance(f, Slopes):
+        return f.slopes
+    if isinstance(f, Expansion) and type(f.kernel) is Linear:
+        return f.coefficients @ f.centers
+    drawn = [law.sample(stream(0, "probe"), 20_000 // d + 8, d) for law in laws]
+    rows = np.vstack(drawn + [law.probe(d) for law in laws])
+    values = f(rows)
+    with suppress(ValueError):  # it need have no value elsewhere
+        if np.allclose(f(-rows / 2), -values / 2, 1e-9, 0):
+            axes = (np.eye(some.stop - some.start, d, some.start) for some in spans(d, 256))
+            found = np.concatenate([f(each) for each in axes])
+            if np.allclose(values, rows @ found, 0, 1e-9 * np.abs(values).max()):
+                return found
+    return None
 
 
 class Eigensystem:
@@ -79,25 +108,27 @@ class OnInterval(OnLine):
 
 @dataclass(frozen=True, eq=False)
 class OnCoordinates(Eigensystem):
-    """The linear kernel's: φⱼ = xⱼ/σⱼ, with the eigenvalue σⱼ²."""
+    """The linear kernel's: φⱼ = xⱼ/σⱼ along the law's j-th axis, with the eigenvalue σⱼ² > 0."""
 
     law: Law
-    scales: FloatArray
+    axes: Axes
+
+    @property
+    def scales(self) -> FloatArray:
+        return self.axes.scales[self.axes.scales > 0]
 
     def series(self, formula: Expression, terms: int | None, seed: int) -> tuple[Truth, float]:
         return super().series(formula, min(terms or len(self.scales), len(self.scales)), seed)
 
     def function(self, coefficients: FloatArray, seed: int) -> Truth:
-        slopes = np.pad(coefficients, (0, len(self.scales) - len(coefficients))) / self.scales
-        return Expansion(Linear(), slopes[None], np.ones(1))
+        slopes, used = np.zeros_like(self.axes.scales), len(coefficients)
+        slopes[np.flatnonzero(self.axes.scales)[:used]] = coefficients / self.scales[:used]
+        return Slopes(self.axes.back(slopes))
 
     def coefficients(self, f: Truth) -> FloatArray:
-        d = len(self.scales)
-        axes = (np.eye(some.stop - some.start, d, some.start) for some in spans(d, 256))
-        found, rows = np.concatenate([f(each * self.scales) for each in axes]), self.law.probe(d)
-        if not np.allclose(f(rows), rows / self.scales @ found, 1e-6, 1e-9 * np.abs(found).max()):
+        if (slopes := slopes_of(f, len(self.axes.scales), self.law)) is None:
             raise InputError("with the linear kernel, it needs a target that is linear in x.")
-        return found
+        return np.asarray(self.axes.along(slopes)[self.axes.scales > 0] * self.scales)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +186,8 @@ class OnSphere(Eigensystem):
         radius = self.law.radius
         if isinstance(f, Zonal):
             return f, 0.0
+        if isinstance(f, Slopes) and (norm := np.linalg.norm(f.slopes)):
+            return Zonal(f.slopes[None] / norm, np.array([[0], [norm * radius]])), 0.0
         if isinstance(f, Expansion):
             traces = self.spectrum(degrees)[0] * spectra.multiplicities(self.d, degrees)
             return Zonal(f.centers / radius, np.outer(traces, f.coefficients)), 0.0
@@ -177,13 +210,14 @@ def eigensystem(kernel: Kernel, law: Law, d: int) -> Eigensystem | None:
     if type(kernel) is Linear and (
         isinstance(law, Rademacher) or (isinstance(law, Normal) and law.mean == 0)
     ):
-        return OnCoordinates(law, law.scales(d))
+        return OnCoordinates(law, law.axes(d))
     on_unit_interval = d == 1 and isinstance(law, Uniform) and (law.low, law.high) == (0, 1)
     if on_unit_interval and type(kernel) is Brownian:
         return OnInterval(spectra.brownian_on_unit_interval(kernel.constant))
     if on_unit_interval and type(kernel) is Periodic:
         return OnInterval(spectra.periodic_on_unit_interval(kernel.order))
     if d == 1 and isinstance(law, Normal) and type(kernel) is Gaussian:
+        sd = law.axes(1).scales.item()
         length_scale = np.asarray(kernel.length_scale).item()
-        return OnLine(spectra.gaussian_under_normal(length_scale, law.mean, law.sd))
+        return OnLine(spectra.gaussian_under_normal(length_scale, law.mean, sd))
     return None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
@@ -14,12 +14,38 @@ from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Expression, Part, Registry, Variables
 from orchestrator.streams import stream
 from solvers.arrays import EPS, FloatArray, Mask
+from solvers.theory.covariances import principal_axes
 
 Decay = Annotated[float, About("coordinate i has its variance scaled by i^−decay", at_least=0)]
 
 LOW_DIMENSION = 3  # up to here, integrals are by quadrature
 REACHES = (36.0, 12.0, 6.0)  # in standard deviations; the first at which all parts are finite
+MAX_CORRELATED = 4000  # coordinates
 _DENSITY_CELLS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """A covariance: the standard deviation along each principal axis."""
+
+    scales: FloatArray
+    vectors: FloatArray | None = None  # as columns; None for the coordinates' own
+    mean: float = 0.0  # of each coordinate
+
+    def along(self, X: FloatArray) -> FloatArray:
+        return X if self.vectors is None else X @ self.vectors
+
+    def back(self, Z: FloatArray) -> FloatArray:
+        return Z if self.vectors is None else Z @ self.vectors.T
+
+    def coloured(self, Z: FloatArray) -> FloatArray:
+        """By the symmetric root, which is the same whichever axes are found."""
+        return self.back(self.along(Z) * self.scales)
+
+    def rows(self) -> FloatArray:
+        """R with RᵀR = E xxᵀ: one standard deviation along each axis, and any mean."""
+        rows = self.back(np.diag(self.scales)[self.scales > 0])
+        return np.vstack([rows, np.full(len(self.scales), self.mean)]) if self.mean else rows
 
 
 class Law:
@@ -44,6 +70,13 @@ class Law:
     def log_density(self, X: FloatArray) -> FloatArray | None:
         """At each row. None for a law that has no density."""
         return None
+
+    def axes(self, d: int) -> Axes | None:
+        """Its covariance, if that is known."""
+        return None
+
+    def nbytes(self, d: int) -> float:
+        return 0.0
 
     def probe(self, d: int) -> FloatArray:
         """A few typical rows, and extreme ones where they are known, to try other parts on."""
@@ -94,6 +127,10 @@ class Uniform(Law):
         if not self.low < self.high:
             raise ValueError(f"low = {self.low:g} must be below high = {self.high:g}.")
 
+    def axes(self, d: int) -> Axes:
+        width = self.high - self.low
+        return Axes(np.full(d, width / math.sqrt(12)), mean=self.low + width / 2)
+
     def quantile(self, U: FloatArray) -> FloatArray:
         return self.low + (self.high - self.low) * U
 
@@ -118,17 +155,38 @@ class Grid(Uniform):
 
 @dataclass(frozen=True)
 class Normal(Law):
-    """Independent normal coordinates, the i-th with variance sd²·i^−decay."""
+    """Normal coordinates, the i-th with variance sd²·i^−decay.
+
+    That is multiplied by `variance`, a formula of i, from 1. Or they are correlated, by
+    `covariance`, a formula of i and j such as 0.5 ** abs(i - j). Either may be singular.
+    """
 
     mean: float = 0.0
     sd: Annotated[float, About("the first coordinate's standard deviation", above=0)] = 1.0
     decay: Decay = 0.0
+    variance: Annotated[Expression | None, Variables("i")] = None
+    covariance: Annotated[Expression | None, Variables("i|j")] = None
 
-    def scales(self, d: int) -> FloatArray:
-        return self.sd * _decaying(d, self.decay)
+    def __post_init__(self) -> None:
+        if self.variance and self.covariance:
+            raise ValueError("give variance or covariance, not both.")
+
+    def axes(self, d: int) -> Axes:
+        scales = self.sd * _decaying(d, self.decay)
+        if self.covariance:
+            return replace(_correlated(self.covariance, self.sd, self.decay, d), mean=self.mean)
+        if self.variance:
+            variances = self.variance(i=np.arange(1.0, d + 1))
+            if not (0 <= variances.min() <= variances.max() < np.inf and variances.any()):
+                raise InputError("a law's variance must be finite, at least 0, and not always 0.")
+            scales *= np.sqrt(variances)
+        return Axes(scales, mean=self.mean)
 
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
-        return self.mean + rng.standard_normal((size, d)) * self.scales(d)
+        return self.mean + self.axes(d).coloured(rng.standard_normal((size, d)))
+
+    def nbytes(self, d: int) -> float:
+        return 8 * 6 * d * d * bool(self.covariance)
 
     def quantile(self, U: FloatArray) -> FloatArray:
         from scipy.special import ndtri
@@ -138,11 +196,13 @@ class Normal(Law):
     has_tails = True
 
     def from_normal(self, Z: FloatArray) -> FloatArray:
-        return np.asarray(self.mean + Z * self.scales(Z.shape[1]))
+        return np.asarray(self.mean + self.axes(Z.shape[1]).coloured(Z))
 
-    def log_density(self, X: FloatArray) -> FloatArray:
-        scales = self.scales(X.shape[1])
-        Z = (X - self.mean) / scales
+    def log_density(self, X: FloatArray) -> FloatArray | None:
+        axes = self.axes(X.shape[1])
+        if not (scales := axes.scales).all():
+            return None
+        Z = axes.along(X - self.mean) / scales
         return np.asarray(-np.vecdot(Z, Z) / 2 - np.log(math.sqrt(2 * math.pi) * scales).sum())
 
 
@@ -152,11 +212,11 @@ class Rademacher(Law):
 
     decay: Decay = 0.0
 
-    def scales(self, d: int) -> FloatArray:
-        return _decaying(d, self.decay)
+    def axes(self, d: int) -> Axes:
+        return Axes(_decaying(d, self.decay))
 
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
-        return np.where(rng.random((size, d)) < 0.5, -1.0, 1.0) * self.scales(d)
+        return np.where(rng.random((size, d)) < 0.5, -1.0, 1.0) * self.axes(d).scales
 
 
 @dataclass(frozen=True)
@@ -164,6 +224,9 @@ class Sphere(Law):
     """Uniform on the sphere ‖x‖ = radius, in d coordinates."""
 
     radius: Annotated[float, About("the sphere's radius", above=0)] = 1.0
+
+    def axes(self, d: int) -> Axes:
+        return Axes(np.full(d, self.radius / math.sqrt(d)))
 
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
         Z = rng.standard_normal((size, d))
@@ -204,6 +267,24 @@ def _distribution(formula: Expression) -> tuple[FloatArray, FloatArray, float]:
     if masses.max() > 0.01 * total:
         raise ValueError("the density is too sharply peaked to draw from, or is not integrable.")
     return edges, np.append(0, np.cumsum(masses)) / total, total
+
+
+@lru_cache(maxsize=4)
+def _correlated(formula: Expression, sd: float, decay: float, d: int) -> Axes:
+    if d > MAX_CORRELATED:
+        raise InputError(
+            f"a covariance is a d × d matrix, so d may be {MAX_CORRELATED:,} at most, not {d:,}. "
+            "Give its eigenvalues as normal(variance=...)."
+        )
+    i, scales = np.arange(1.0, d + 1), sd * _decaying(d, decay)
+    matrix = formula(i=i[:, None], j=i) * np.outer(scales, scales)
+    try:
+        values, vectors = principal_axes(f"the covariance `{formula.formula.text}`", matrix)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not values.any():
+        raise InputError(f"the covariance `{formula.formula.text}` is always 0.")
+    return Axes(np.sqrt(values), vectors)
 
 
 def _decaying(d: int, decay: float) -> FloatArray:

@@ -1,12 +1,14 @@
 """The laws of the noise."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
 from orchestrator.errors import InputError
+from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Part, Registry
 from solvers.arrays import FloatArray
 
@@ -15,6 +17,7 @@ class NoiseLaw:
     """A law of mean 0 and variance 1."""
 
     is_symmetric = False
+    needs: Collection[str] = ()
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         raise NotImplementedError
@@ -36,6 +39,63 @@ class Gaussian(NoiseLaw):
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.standard_normal(shape)
+
+
+@dataclass(frozen=True)
+class Student(NoiseLaw):
+    """Student's t, scaled to variance 1."""
+
+    df: Annotated[float, About("degrees of freedom; at 2 or fewer it has no variance", above=2)]
+
+    is_symmetric = True
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        return rng.standard_t(self.df, shape) * math.sqrt(1 - 2 / self.df)
+
+
+class Laplace(NoiseLaw):
+    """Two-sided exponential, of variance 1."""
+
+    is_symmetric = True
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        return rng.laplace(0, math.sqrt(0.5), shape)
+
+
+class Uniform(NoiseLaw):
+    """Uniform on [−√3, √3]."""
+
+    is_symmetric = True
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        return rng.uniform(-math.sqrt(3), math.sqrt(3), shape)
+
+
+class Exponential(NoiseLaw):
+    """Standard exponential, less 1. It is skewed."""
+
+    def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
+        return rng.standard_exponential(shape) - 1
+
+
+class Labels(NoiseLaw):
+    """y = ±1, with the target as its mean. `noise` is not used."""
+
+    needs = ("labels",)
+
+    def draw(
+        self, rng: np.random.Generator, signal: FloatArray, scale: FloatArray, draws: int
+    ) -> FloatArray:
+        self.sd(signal, scale)
+        return (np.where(rng.uniform(-1, 1, (draws, len(signal))) < signal, 1, -1) - signal).T
+
+    def sd(self, signal: FloatArray, scale: FloatArray) -> FloatArray:
+        if (largest := np.abs(signal).max()) > 1 + 1e-12:
+            raise InputError(
+                f"labels needs a target within [−1, 1], and this one reaches ±{largest:.3g}. "
+                "Put it in tanh(...)."
+            )
+        return np.sqrt(np.maximum(1 - signal**2, 0))
 
 
 @dataclass(frozen=True)
@@ -64,6 +124,11 @@ NOISE_LAWS: Registry[NoiseLaw] = Registry(
     "noise law",
     {
         "normal": f"{__name__}:Gaussian",
+        "student": f"{__name__}:Student",
+        "laplace": f"{__name__}:Laplace",
+        "uniform": f"{__name__}:Uniform",
+        "exponential": f"{__name__}:Exponential",
+        "labels": f"{__name__}:Labels",
     },
     adapt=_own,
 )

@@ -10,11 +10,13 @@ from orchestrator.programs.part_registry import Part, Registry
 from solvers.arrays import FloatArray
 from solvers.method import Predictor
 
+_STEP = 1e-6  # of the points' range
+
 
 class Score:
     """The mean of a loss under the test law, unless `total` makes something else of it."""
 
-    needs: Collection[str] = ()  # "truth", if it reads the truth anywhere but at T
+    needs: Collection[str] = ()  # "noise", which a table lacks, if it reads the truth beyond T
 
     def losses(self, fit: Predictor, truth: Predictor, T: FloatArray) -> FloatArray:
         """At each point of T, for each fit. `fit` gives (points, fits), and `truth` (points, 1)."""
@@ -36,6 +38,38 @@ class AbsoluteError(Score):
         return np.abs(fit(T) - truth(T))
 
 
+class SupError(AbsoluteError):
+    """The largest |f̂ − f| at the test points."""
+
+    def total(self, losses: FloatArray, masses: FloatArray) -> FloatArray:
+        return np.asarray(losses[masses > 0].max(axis=0))
+
+
+class ErrorRate(Score):
+    """The mass where f̂ and f differ in sign."""
+
+    def losses(self, fit: Predictor, truth: Predictor, T: FloatArray) -> FloatArray:
+        gaps = np.sign(fit(T)) - np.sign(truth(T))
+        return np.asarray(np.abs(np.sign(gaps)))  # a fit of NaN stays NaN
+
+
+class GradientError(Score):
+    """The mean of ‖∇f̂ − ∇f‖², by finite differences."""
+
+    needs = ("noise",)
+
+    def losses(self, fit: Predictor, truth: Predictor, T: FloatArray) -> FloatArray:
+        # Each step is towards the middle, since neither function need exist beyond the points.
+        spread = np.ptp(T, axis=0)
+        steps = _STEP * np.where(T.mean(axis=0) < T, -1, 1) * np.where(spread > 0, spread, 1)
+        here = fit(T) - truth(T)
+        total = np.zeros_like(here)
+        for step, axis in zip(steps.T[:, :, None], np.eye(T.shape[1]), strict=True):
+            near, far = (fit(at := T + k * step * axis) - truth(at) for k in (1, 2))
+            total += np.square((4 * near - far - 3 * here) / (2 * step))
+        return total
+
+
 @dataclass(frozen=True)
 class OwnScore(Score):
     """A user's `score(fitted, true)`, which gives a loss for each point."""
@@ -54,6 +88,9 @@ SCORES: Registry[Score] = Registry(
     "score",
     {
         "absolute_error": f"{__name__}:AbsoluteError",
+        "sup_error": f"{__name__}:SupError",
+        "gradient_error": f"{__name__}:GradientError",
+        "error_rate": f"{__name__}:ErrorRate",
     },
     adapt=OwnScore,
     names_outputs=True,

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
-from orchestrator.parts.eigensystems import WHERE_KNOWN, Expansion, eigensystem
+from orchestrator.parts.eigensystems import WHERE_KNOWN, Expansion, Slopes, eigensystem
 from orchestrator.parts.eigensystems import Truth as Truth
 from orchestrator.parts.inputs import Law
 from orchestrator.parts.sample_paths import GRID, sample_path, unresolved_variance
@@ -74,6 +74,21 @@ class Sine(Target):
 
 def _sine(X: FloatArray) -> Any:
     return np.sin(np.einsum("ij,ij->i", X, X))
+
+
+@dataclass(frozen=True)
+class LinearTarget(Target):
+    """Σ formula(i)·xᵢ, over the coordinates from i = 1."""
+
+    formula: Annotated[Expression, Variables("i")]
+
+    def on(self, domain: Domain) -> Truth:
+        slopes = self.formula(i=np.arange(1.0, domain.d + 1))
+        if not np.isfinite(slopes).all():
+            raise InputError(
+                f"`{self.formula.formula.text}` is not finite for every i from 1 to d."
+            )
+        return Slopes(slopes)
 
 
 @dataclass(frozen=True)
@@ -182,6 +197,7 @@ TARGETS: Registry[Target] = Registry(
         "eigen": f"{__name__}:Eigen",
         "kernel_sum": f"{__name__}:KernelSum",
         "rkhs": f"{__name__}:KernelSum",
+        "linear": f"{__name__}:LinearTarget",
         "sine": f"{__name__}:Sine",
     },
     adapt=OwnTarget,

@@ -100,7 +100,7 @@ class LeaveOneOut(_Splitting):
         if estimator.is_penalised and estimator.has_basis(data.shape(), settings):
             # The closed form keeps the penalty nλ, where a fit to n − 1 rows has (n − 1)λ.
             measured = estimator.measure(data, settings.at(settings.lam * (1 - 1 / len(data.X))))
-            if np.all((measured.error <= _CLOSED_FORM_TOL) | np.isinf(settings.log_lam)):
+            if np.all((measured.error <= _CLOSED_FORM_TOL) | settings.unpenalised):
                 trial.solves.append(measured)
                 return np.asarray(measured.loo)
         return super().losses(trial)

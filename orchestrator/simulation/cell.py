@@ -145,12 +145,19 @@ class Cell:
         kept: Kept = self._kept[key]
         return kept
 
+    @property
+    def parts_with_needs(self) -> list[tuple[Registry[Any], Part]]:
+        scores = [(SCORES, each) for each in self.scores]
+        return [*scores, (ESTIMATORS, self.estimator), (TUNING, self.tuning)]
+
+    def remarks(self) -> Iterable[str]:
+        """What `submit` should say before the run."""
+        return ()
+
     def check(self) -> None:
         """Raise `InputError` if the cell cannot run."""
         has = {*self.gives, *self.parameters, "kernel", "weights"}
-        parts: list[tuple[Registry[Any], Part]] = [(SCORES, each) for each in self.scores]
-        parts += [(ESTIMATORS, self.estimator), (TUNING, self.tuning)]
-        for registry, part in parts:
+        for registry, part in self.parts_with_needs:
             if unmet := set(registry.make(part).needs) - has:
                 raise InputError(
                     f"the {registry.kind} {registry.name(part)} needs "
@@ -247,6 +254,7 @@ def experiment_of(kind: type[Cell]) -> Callable[..., dict[str, Any]]:
         kind.TRAITS,
         draw=taking(names, kind.draw),
         check=taking(bearing, kind.check),
+        remarks=None if kind.remarks is Cell.remarks else taking(bearing, kind.remarks),
         memory=taking([name for name in bearing if name != kind.SWEPT], kind.peak_bytes),
     )
     return traits(vectorized(*kind.VECTORIZED)(run))

@@ -6,7 +6,7 @@ Rows come in fixed blocks, each from its own stream, so any worker can make any 
 import math
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
@@ -39,6 +39,7 @@ class Sample:
     X_target            unlabelled rows from q
     X_source, y_source  the rows of the sources, one after another
     truth, kernel       functions
+    wanted              the function that the risk is measured against
     """
 
     n: int
@@ -55,6 +56,10 @@ class Sample:
     weighting: Weighting | None = None
     estimated: EstimatedRatio = _UNCLIPPED
     sources: tuple["Sample", ...] = ()
+    number: int = 0  # of a source, from 1
+    test_truth: Truth | None = None
+    scale: Truth | None = None  # multiplies the noise
+    by_moments: bool = False  # whether the test's nodes serve linear functions alone, but exactly
     left_out: float = 0.0  # the squared norm of what `truth` lacks of the target that was named
     _truths: dict[bytes, FloatArray] = field(default_factory=dict, init=False)
 
@@ -63,14 +68,29 @@ class Sample:
         return spans(self.n, BLOCK)
 
     def inputs_at(self, rows: slice) -> FloatArray:
-        rng = stream(self.seed, "inputs", self.n, self.d, rows.start // BLOCK)
+        rng = self._stream("inputs", rows)
         return self.p.rows(rng, range(rows.start, rows.stop), self.n, self.d)
 
     def noise_stream(self, rows: slice) -> np.random.Generator:
-        return stream(self.seed, "noise", self.n, self.d, rows.start // BLOCK)
+        return self._stream("noise", rows)
+
+    def _stream(self, name: str, rows: slice) -> np.random.Generator:
+        source = ("source", self.number) if self.number else ()
+        return stream(self.seed, name, self.n, self.d, rows.start // BLOCK, *source)
+
+    @property
+    def wanted(self) -> Truth:
+        return self.test_truth or self.truth
 
     def noise_scale(self, X: FloatArray) -> FloatArray:
-        return np.full(len(X), self.noise)
+        if self.scale is None:
+            return np.full(len(X), self.noise)
+        if (scales := self.scale(X)).min() < 0:
+            raise InputError(f"noise_scale reaches {scales.min():.3g}. It must be at least 0.")
+        return self.noise * scales
+
+    def sd_at(self, X: FloatArray) -> FloatArray:
+        return self.noise_law.sd(self.truth(X), self.noise_scale(X))
 
     def noises_at(self, rows: slice, X: FloatArray, signal: FloatArray, draws: int) -> FloatArray:
         """One draw in each column. The first is the noise in y, however many follow."""
@@ -155,6 +175,9 @@ class Sample:
 
     @cached_property
     def test(self) -> Quadrature:
+        if self.by_moments and (axes := self.q.axes(self.d)):
+            size = len(rows := axes.rows())
+            return Quadrature(rows * math.sqrt(size), np.full(size, 1 / size))
         return self.q.quadrature(self.d, self.n_test, self.seed, self.reach)
 
     @cached_property
@@ -165,7 +188,12 @@ class Sample:
             Z = reach * np.array(list(product((-1, 1), repeat=self.d)))
             with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
                 X = np.vstack([law.from_normal(Z) for law in laws])
-                if np.abs([*self.truth(X), *self.kernel(X, X).diagonal(), *X.flat]).max() < 1e140:
+                if (
+                    np.abs(
+                        [*self.truth(X), *self.wanted(X), *self.kernel(X, X).diagonal(), *X.flat]
+                    ).max()
+                    < 1e140
+                ):
                     return reach
         return REACHES[-1]
 
@@ -174,7 +202,7 @@ class Sample:
         if (key := T.tobytes()) not in self._truths:
             if len(self._truths) > 1:
                 self._truths.popitem()
-            self._truths[key] = self.truth(T)
+            self._truths[key] = self.wanted(T)
         return self._truths[key]
 
     @property
@@ -195,6 +223,9 @@ class Sample:
         """What an estimator may see."""
         is_shuffled = len(self.sources) == 1 and self.sources[0].p.is_shuffled
         source = Data(self.X_source, self.y_source, is_shuffled=is_shuffled)
+        if any(each.weights is not None for each in self.sources):
+            weights = _joined([each.data.row_weights for each in self.sources])
+            source = replace(source, weights=weights)
         return Data(
             self.X,
             self.y,

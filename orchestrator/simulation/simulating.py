@@ -10,8 +10,9 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Decompositions, Fitted, Settings, Shape
-from orchestrator.parts.noise import NoisePart
+from orchestrator.parts.noise import NOISE_LAWS, NoisePart
 from orchestrator.programs.interface import About
+from orchestrator.programs.part_registry import Part, Registry
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, per_setting
 from orchestrator.simulation.sample import Sample
 from orchestrator.simulation.scoring import Scored, Scoring
@@ -109,6 +110,10 @@ class Simulation(Cell):
     def probe(self) -> FloatArray:
         p, q, d = self.sample.p, self.sample.q, self.sample.d
         return p.probe(d) if p is q else np.vstack([p.probe(d), q.probe(d)])
+
+    @property
+    def parts_with_needs(self) -> list[tuple[Registry[Any], Part]]:
+        return [*super().parts_with_needs, (NOISE_LAWS, self.noise_law)]
 
     def check(self) -> None:
         if "estimated_ratio" in self.sample.ratios_read and self.sample.n < MIN_ROWS:

@@ -76,9 +76,13 @@ class Basis:
         return int(np.count_nonzero(self.eigenvalues > self._floor))
 
     def gains(self, filter: Filter, lam: FloatArray) -> FloatArray:
-        """g(s), with a column for each λ. At λ = 0 every filter is the pseudo-inverse."""
+        """g(s), with a column for each λ. At λ = 0 every filter is the pseudo-inverse.
+
+        Below 0 it is ridge's, or NaN where −λ reaches the least eigenvalue that is not 0.
+        """
         s = self.eigenvalues[:, None]
-        inverse = 1 / np.where(np.arange(len(s))[:, None] < self.rank, s, np.inf)
+        shifted = np.where(np.arange(len(s))[:, None] < self.rank, s + lam, np.inf)
+        inverse = 1 / np.where(shifted.min(axis=0) > 0, shifted, np.nan)
         with np.errstate(over="ignore", invalid="ignore"):
             return np.where(lam > 0, filter.gain(s, np.where(lam > 0, lam, 1)), inverse)
 
@@ -111,8 +115,9 @@ class Basis:
                 magnified = np.where(lam > 0, np.maximum(magnified, at_cut), magnified)
             error = EPS * (1 + 4 * s[0] * magnified) + self.inherited_error
             error += self.rounding * magnified if self.rounding else 0
-        lost = (lam == 0) & bool(not lam.all() and self._loses_rank())
-        return np.where(np.isnan(error) | lost, np.inf, error)
+        lost = (lam <= 0) & bool(lam.min() <= 0 and self._loses_rank())
+        error = np.where(np.isnan(error) | lost, np.inf, error)
+        return np.where((lam < 0) & np.isnan(gains[0]), 0, error)  # no fit, so no error in it
 
     def _loses_rank(self) -> bool:
         """Whether rounding may hide eigenvalues that are not 0, which λ = 0 would fit in full."""
@@ -277,6 +282,7 @@ class KernelBasis(Basis):
         s, U = self.eigenvalues[:, None], self.vectors
         interpolates = self.rank == len(s)
         at_zero = 1 / s if interpolates else np.arange(len(s))[:, None] >= self.rank
+        at_zero = np.where(lam < 0, 1 - s * self.gains(filter, lam), at_zero)
         with np.errstate(over="ignore"):
             left = np.where(lam > 0, filter.residual(s, np.where(lam > 0, lam, 1)), at_zero)
         residuals = U @ (left * self.project(y[:, None])) * self.n / self.roots

@@ -25,7 +25,7 @@ def predict_risk_pointwise(
     truth: ArrayLike,
     n: float,
     lam: float,
-    noise: float,
+    noise: ArrayLike,
     *,
     p: ArrayLike | None = None,
     q: ArrayLike | None = None,
@@ -35,7 +35,7 @@ def predict_risk_pointwise(
 
     a = 1/(nλ/w + diag G), R = n·p·a and G = (K⁻¹ + R)⁻¹ are iterated until they settle. With
     b = (GRf − f)² and Mᵢⱼ = Gᵢⱼ²·n·pⱼ·aⱼ², the squared bias is qᵀ(I − M)⁻¹b and the variance is
-    σ²·qᵀ(I − M)⁻¹M1. It fails near interpolation.
+    qᵀ(I − M)⁻¹Mσ². It fails near interpolation.
 
     Parameters
     ----------
@@ -44,8 +44,10 @@ def predict_risk_pointwise(
         Six or more for each degree of freedom of the fit; with fewer, `ValueError` is raised.
     truth : array of shape (m,)
         The target f at the nodes.
-    n, lam, noise : float
-        The sample size, λ > 0, and the noise's standard deviation σ.
+    n, lam : float
+        The sample size, and λ > 0.
+    noise : float or array of shape (m,)
+        The noise's standard deviation σ.
     p, q : array of shape (m,), optional
         The nodes' masses under the training and the test law, up to a constant. By default p is
         equal, and q is p.
@@ -71,7 +73,8 @@ def predict_risk_pointwise(
     p = non_negative("p", ones if p is None else p, f.shape)
     q = non_negative("q", p if q is None else q, f.shape)
     w = non_negative("weights", ones if weights is None else weights, f.shape)
-    check_setting(n, lam, noise)
+    sd = non_negative("noise", noise if np.ndim(noise) else ones * np.asarray(noise), f.shape)
+    check_setting(n, lam, 0)
     if not (p.any() and q.any()):
         raise ValueError("p and q must each give some node a positive mass.")
     p, q, K = p / p.sum(), q / q.sum(), vetted(kernel, Z).matrix(Z, Z)
@@ -101,4 +104,4 @@ def predict_risk_pointwise(
     b = np.square(V.T @ solve_triangular(L, roots * f[seen], lower=True) - f)
     M: FloatArray = np.square(K[:, seen] - V.T @ V[:, seen]) * (n * p[seen] * a**2)
     spread = solve((np.eye(len(seen)) - M[seen]).T, q @ M)
-    return Prediction(float(q @ b + spread @ b[seen]), noise**2 * float(spread.sum()))
+    return Prediction(float(q @ b + spread @ b[seen]), float(spread @ sd[seen] ** 2))

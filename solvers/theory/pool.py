@@ -13,7 +13,7 @@ from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY
 from solvers.theory.equivalents import Prediction, check_setting, non_negative
 
-_MAX_ROUNDS, _SETTLED = 100, 1e-3
+_MAX_ROUNDS, _SETTLED = 100, 3e-4
 _SMALLEST_RIDGE = 1e-13  # of the trace of K; a smaller one is lost to rounding
 
 
@@ -78,18 +78,20 @@ def _effective_ridges(
     K: FloatArray, chances: FloatArray, ridges: FloatArray
 ) -> tuple[FloatArray, FloatArray, float]:
     """m, a root of (K + diag m)⁻¹, and the relative error that is left in m."""
-    m, before = (ridges + (1 - chances) * K.diagonal()) / chances, None
+    lowest, highest = np.log([ridges, ridges + (1 - chances) * K.diagonal()] / chances)
+    log_m, ends, steps = highest, list[FloatArray](), list[FloatArray]()
     for _ in range(_MAX_ROUNDS):
+        m = np.exp(log_m)
         factor = cholesky(K + np.diag(m), lower=True, overwrite_a=True, check_finite=False)
         root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
         unexplained = np.maximum(1 / np.einsum("ij,ij->j", root, root) - m, 0)
         step = np.log((ridges + (1 - chances) * unexplained) / (chances * m))
-        # The steps shrink by a steady ratio, so every other one is stretched to their sum.
-        ratio = 0.0 if before is None else np.clip(step @ before / (before @ before), 0, 0.9)
-        if (size := np.abs(step).max()) < _SETTLED * (1 - ratio):
-            return m, root, _SETTLED
-        m = np.maximum(m * np.exp(step / (1 - ratio)), ridges / chances)
-        before = step if before is None else None
+        if (size := np.abs(step).max()) < _SETTLED:
+            return m, root, 5 * _SETTLED
+        # Anderson's acceleration, since near interpolation the steps shrink slowly.
+        ends, steps = [*ends[-10:], log_m + step], [*steps[-10:], step]
+        mixture = np.linalg.lstsq(np.diff(steps, axis=0).T, step)[0]
+        log_m = np.clip(ends[-1] - np.clip(mixture @ np.diff(ends, axis=0), -2, 2), lowest, highest)
     return m, root, size * _MAX_ROUNDS
 
 

@@ -99,9 +99,8 @@ def test_bias_and_variance_are_dense_numpys(estimator, solver, weighted):
 def test_the_linear_kernel_at_zero_is_least_squares(d):
     parameters = {"n": 30, "d": d, "inputs": "normal", "kernel": "linear", "target": "x1", "lam": 0}
     cell = orchestrator.draw("regression", **parameters)
-    S = cell.X_test @ np.linalg.pinv(cell.X)
     found = run(**parameters, record=["dof", "norm2", "training_error", "spectrum"])
-    assert found["variance"] == pytest.approx(0.25 * np.mean((S**2).sum(axis=1)))
+    assert found["variance"] == pytest.approx(0.25 * np.sum(np.linalg.pinv(cell.X) ** 2))
     assert found["dof"] == pytest.approx(min(d, 30))
     slopes = np.linalg.pinv(cell.X) @ cell.y
     assert found["norm2"] == pytest.approx(slopes @ slopes)
@@ -287,10 +286,7 @@ def test_the_predicted_variance_under_the_papers_shift():
         ({"n": 10**5, "tune": "gcv"}, "needs an eigendecomposition"),
         ({"n": 10**5, "record": ["dof"]}, "record has dof, but it needs an eigendecomposition"),
         ({"record": ["theroy"]}, "Did you mean theory"),
-        ({"record": ["theory"], "estimator": "flow"}, "it describes ridge"),
-        ({"record": ["theory"], "lam": 0}, "fails at interpolation"),
-        ({"record": ["theory"], "d": 5}, "it covers d ≤ 3"),
-        ({"record": ["theory"], "d": 5, "inputs": "sphere", "target": "x1 * x2"}, "x1 alone"),
+        ({"record": ["mode_error"], "d": 5, "inputs": "sphere", "target": "x1 * x2"}, "x1 alone"),
     ],
 )
 def test_a_bad_combination_is_refused_before_the_run(cell, message):

@@ -33,12 +33,14 @@ WITH_ARGUMENTS = {
     "eigen": "eigen(j ** -2)",
     "harmonic": "harmonic(2 ** -k)",
     "descent": "descent(0.1)",
+    "student": "student(3)",
     **{name: f"{name}(3)" for name in ("iterated", "nystrom", "features", "sketch", "divided")},
 }
 OWN = {
     "inputs": ["mine.py:squares", "mine.py:beta(a=n / 10)"],
     "targets": ["mine.py:wave", "mine.py:wave(frequency=d + 1)", "sin(3 * x1) + norm / n"],
     "kernels": [
+        "gaussian(0.5) + 0.1 * linear",
         "mine.py:rational",
         "mine.py:rational(scale=2)",
         "mine.py:Cauchy",
@@ -51,7 +53,7 @@ OWN = {
     "scores": ["mine.py:quartic"],
     "tuning": ["mine.py:first_half"],
 }
-TRANSFER = "target_only source_only pooled satl guarded mine.py:borrowed"
+TRANSFER = "target_only source_only pooled offset satl guarded mine.py:borrowed"
 SMOOTHNESS = "adaptive lepski matern variable_bandwidth"
 BOTH = "otl fbe_fourier fbe_bspline"
 OFF_THE_CUBE = "normal rademacher sphere"
@@ -62,7 +64,10 @@ REFUSED = {
     ): f"{TRANSFER} {SMOOTHNESS} {BOTH} importance_weighted features",
     ("covariate_shift", "target"): "path eigen",
     ("covariate_shift", "kernel"): "brownian periodic harmonic",
-    ("linearization", "kernel"): "matern linear brownian periodic ntk harmonic "
+    (
+        "linearization",
+        "kernel",
+    ): "matern linear brownian periodic ntk harmonic gaussian(0.5)+0.1*linear "
     "mine.py:rational mine.py:Cauchy mine.py:MATERN",
     ("sobolev_rate", "estimator"): f"{TRANSFER} {BOTH} importance_weighted",
     ("sobolev_rate", "inputs"): OFF_THE_CUBE,
@@ -75,11 +80,16 @@ REFUSED = {
     **{(name, "kernel"): "harmonic" for name in ("sobolev_rate", "transfer", "regression")},
     **{(name, "target"): "eigen" for name in ("sobolev_rate", "transfer", "regression")},
     ("table", "estimator"): f"{SMOOTHNESS} {BOTH}",
+    **{("regression", name): "eigen" for name in ("test_target", "source_target")},
+    **{(name, "noise_law"): "labels" for name in ("covariate_shift", "sobolev_rate", "transfer")},
+    ("table", "scores"): "gradient_error error_rate",
     ("table", "tune"): "none oracle gcv pseudo_label",
 }
 
 
 def run(experiment, **parameters):
+    if parameters.keys() & {"source_inputs", "source_target"}:
+        parameters |= {"n_source": 10, "estimator": "offset"}
     study = read_cell(experiment, CELLS[experiment] | parameters, Path(__file__).parent)
     return lambda: Evaluator(job_for(study)).call({}, 0, 1)
 
@@ -87,16 +97,22 @@ def run(experiment, **parameters):
 def cases():
     for experiment in BUILT_INS:
         for parameter, registry in Program(experiment).parts.items():
+            if parameter == "noise_scale":  # most targets are negative somewhere
+                yield from ((experiment, parameter, text) for text in ("1 + x", "mine.py:wave"))
+                continue
             for kind in (kind for kind, each in REGISTRIES.items() if each is registry):
-                texts = [WITH_ARGUMENTS.get(name, name) for name in registry.entries]
+                written = WITH_ARGUMENTS | (
+                    {"linear": "linear(1 / i)"} if kind == "targets" else {}
+                )
+                texts = [written.get(name, name) for name in registry.entries]
                 yield from ((experiment, parameter, text) for text in texts + OWN[kind])
 
 
 @pytest.mark.parametrize(("experiment", "parameter", "text"), list(cases()))
 def test_a_part_works_or_is_refused_with_the_reason(experiment, parameter, text):
     refused = [*REFUSED.get((experiment, parameter), "").split(), "mine.py:indefinite"]
-    if text.partition("(")[0] in refused:
-        reasons = "needs|leaves|is drawn on|does not suit|are known for"
+    if {text.partition("(")[0], text.replace(" ", "")} & {*refused}:
+        reasons = "needs|compares|leaves|is drawn on|does not suit|are known for"
         with pytest.raises(InputError, match=f"cannot run: .*({reasons})"):
             run(experiment, **{parameter: text})
         return

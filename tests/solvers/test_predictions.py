@@ -93,6 +93,13 @@ def test_a_whole_pool_is_the_fit_itself_and_a_finite_space_is_least_squares():
     assert least.risk == pytest.approx(20 / 79, rel=0.05) and least.error < 0.01
 
 
+def test_a_pool_with_close_pairs_settles_near_interpolation():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 6))
+    X[150:] = X[:50] + 1e-4 * rng.standard_normal((50, 6))
+    assert solvers.predict_risk_pool(solvers.Gaussian(3), X, X[:, 0], 100, 1e-8, 1).error < 0.01
+
+
 def test_what_is_wrong_is_named():
     X, k = np.ones((9, 2)), solvers.Linear()
     with pytest.raises(ValueError, match="larger pool"):

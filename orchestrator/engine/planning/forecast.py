@@ -53,7 +53,7 @@ def forecast(study: Study, placement: Placement, slots: int, blas_threads: int) 
     chosen = np.random.default_rng(0).choice(distinct, min(GROUPS, distinct.size), replace=False)
     job = job_for(study, blas_threads=blas_threads)
     with closing(Sandbox(replace(job, time_limit=LONGEST_PILOT))) as sandbox:
-        pilot = _Pilot(study, calls, pending, sandbox)
+        pilot = _Pilot(study, calls, pending, sandbox, slots)
         estimates = []
         for group in chosen:
             if pilot.spent < 3 * PILOT_SECONDS:
@@ -75,7 +75,10 @@ def forecast(study: Study, placement: Placement, slots: int, blas_threads: int) 
 
 
 class _Pilot:
-    def __init__(self, study: Study, calls: Calls, pending: Mask, sandbox: Sandbox) -> None:
+    def __init__(
+        self, study: Study, calls: Calls, pending: Mask, sandbox: Sandbox, slots: int
+    ) -> None:
+        self.slots, self.predicts = slots, False
         self.study, self.calls, self.pending, self.sandbox = study, calls, pending, sandbox
         self.count, self.spent, self.peak, self.baseline = 0, 0.0, 0, 0
         self.caveats: list[str] = []
@@ -104,7 +107,10 @@ class _Pilot:
         return _power_law(measured, sizes)
 
     def _time(self, call_ids: Cells, size: int, shrunk: bool) -> float | None:
-        """The least of a few replicates' times, since a first call also pays for imports."""
+        """The least of a few replicates' times, since a first call also pays for imports.
+
+        It also pays for a prediction, which each worker makes once for all the replicates.
+        """
         times: list[float] = []
         for attempt in range(4):
             cells, edges = self.calls.cells(call_ids[[attempt % call_ids.size]], self.pending)
@@ -118,8 +124,11 @@ class _Pilot:
             if seconds is None:
                 return None
             times.append(seconds)
-            if sum(times) > (0.1 if self.count > 1 else 3):
+            is_enough = attempt or not self.predicts or call_ids.size == 1
+            if is_enough and sum(times) > (0.1 if self.count > 1 else 3):
                 break
+        if self.predicts:
+            return min(times) + (times[0] - min(times)) * min(self.slots / call_ids.size, 1)
         return LONGEST_PILOT if max(times) >= LONGEST_PILOT else min(times)
 
     def _shrunk(self, cells: Cells, size: int) -> Grid:
@@ -136,6 +145,7 @@ class _Pilot:
         self.peak = max(self.peak, self.sandbox.peak_memory())
         self.baseline = self.baseline or self.peak
         if isinstance(outcome, Finished) and not outcome.errors:
+            self.predicts = "theory_error" in outcome.outputs
             return float(outcome.seconds.sum())
         if isinstance(outcome, Finished):
             cause = next(iter(outcome.errors.values()))

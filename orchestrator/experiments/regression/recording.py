@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.regression.theory import Pointwise, theory_for
 from orchestrator.parts.data import Fitted, Settings, Shape
 from orchestrator.parts.eigensystems import (
     WHERE_KNOWN,
@@ -21,6 +20,7 @@ from orchestrator.parts.estimators.spectral import needs_decomposing
 from orchestrator.parts.inputs import Sphere
 from orchestrator.simulation.sample import Sample
 from solvers.arrays import FloatArray
+from solvers.theory.equivalents import Prediction
 from solvers.theory.spectra import meridian
 
 Recorded = Literal[
@@ -39,7 +39,7 @@ def recorded(
     estimator: Estimator,
     settings: Settings,
     fit: Callable[[], Fitted],
-    risk_tol: float,
+    predict: Callable[[], list[Prediction]],
 ) -> Iterator[tuple[str, Any]]:
     """Each output with its value at every setting, or one for all."""
     if NEED_DECOMPOSITION.intersection(record):
@@ -59,28 +59,19 @@ def recorded(
         first, errors = _mode_errors(sample, estimator, settings, fit)
         yield "mode_error", [_along("mode", each, first) for each in errors.T]
     if "theory" in record:
-        theory = theory_for(sample, risk_tol)
-        predictions = [theory(sample.n, float(lam), sample.noise) for lam in settings.lam]
+        predictions = predict()
         for name in ("risk", "bias2", "variance"):
             yield f"{name}_theory", np.array([getattr(each, name) for each in predictions])
         yield "theory_error", np.array([each.error for each in predictions])
-        modes = [each.modes for each in predictions if each.modes is not None]
-        if "mode_error" in record and modes:
+        if "mode_error" in record and any(each.modes is not None for each in predictions):
+            modes = [
+                np.full(len(errors), np.nan) if p.modes is None else p.modes for p in predictions
+            ]
             yield "mode_error_theory", [_along("mode", m[: len(errors)], first) for m in modes]
 
 
-def check_record(
-    name: str, sample: Sample, fitter: Estimator, method: Estimator, shape: Shape, at: Settings
-) -> None:
-    """`method` is the estimator that the cell names, and `fitter` is that with any tuning."""
-    if name == "theory":
-        if not fitter.is_ridge or at.solving.rank is not None:
-            raise InputError(
-                "it describes ridge at a given λ, without `rank` or `tune`. "
-                "Put other estimators in a study of their own."
-            )
-        if isinstance(theory_for(sample), Pointwise) and not at.lam.all():
-            raise InputError("in low dimension it fails at interpolation. Give lam above 0.")
+def check_record(name: str, sample: Sample, method: Estimator, shape: Shape, at: Settings) -> None:
+    """`method` is the estimator that the cell names, without any tuning."""
     if name == "mode_error":
         _check_modes(sample, method, at)
     decomposes = name in NEED_DECOMPOSITION or (name == "mode_error" and sample.d > 1)
@@ -94,9 +85,11 @@ def _check_modes(sample: Sample, estimator: Estimator, settings: Settings) -> No
     if system is None:
         raise InputError(f"it needs the kernel's eigenfunctions. {WHERE_KNOWN}")
     if isinstance(system, OnCoordinates):
-        system.coefficients(sample.truth)
+        system.coefficients(sample.wanted)
+        if getattr(estimator, "activation", None):
+            raise InputError("with the linear kernel, it needs a fit that is linear in x.")
     if isinstance(system, OnSphere):
-        system.harmonics(sample.truth)
+        system.harmonics(sample.wanted)
         system.spectrum()  # refuses a kernel that is not of the angle
         if estimator.has_features(settings):
             raise InputError("on a sphere, it needs a fit that is a sum of kernels at the rows.")
@@ -110,13 +103,13 @@ def _mode_errors(
     if isinstance(system, OnLine):
         rule = sample.p.quadrature(1, max(sample.n_test, 2048), sample.seed, sample.reach)
         functions = system.line.functions(rule.nodes[:, 0], np.arange(_MODES_ON_A_LINE))
-        errors = fit()(rule.nodes) - sample.truth(rule.nodes)[:, None]
+        errors = fit()(rule.nodes) - sample.wanted(rule.nodes)[:, None]
         return 1, np.square((functions.T * rule.weights) @ errors)
     if isinstance(system, OnCoordinates):
-        gaps = fit()(np.diag(system.scales)) - system.coefficients(sample.truth)[:, None]
+        gaps = fit()(system.axes.rows()) - system.coefficients(sample.wanted)[:, None]
         return 1, np.square(gaps)
     assert isinstance(system, OnSphere)
-    truth = system.harmonics(sample.truth)[0]
+    truth = system.harmonics(sample.wanted)[0]
     coefficients = estimator.measure(sample.data, settings).coefficients
     fits = (Expansion(sample.kernel, sample.X, each) for each in coefficients.T)
     gaps_by_degree = [system.harmonics(f)[0].minus(truth, _DEGREES).powers() for f in fits]

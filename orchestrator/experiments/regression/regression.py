@@ -1,7 +1,8 @@
 """The `regression` experiment."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, get_args
 
 import numpy as np
@@ -13,23 +14,31 @@ from orchestrator.experiments.regression.recording import (
     check_record,
     recorded,
 )
+from orchestrator.experiments.regression.theory import Drawn, Theory, theory_for
 from orchestrator.parts.data import Fitted, Settings
+from orchestrator.parts.eigensystems import Truth, slopes_of
 from orchestrator.parts.estimators import EstimatorPart
-from orchestrator.parts.inputs import INPUTS, LOW_DIMENSION, InputsPart
+from orchestrator.parts.estimators.transfer import Guarded, Offset, SourceOnly
+from orchestrator.parts.inputs import INPUTS, LOW_DIMENSION, MAX_CORRELATED, InputsPart, Sphere
 from orchestrator.parts.kernels import KERNELS, KernelPart
-from orchestrator.parts.noise import NOISE_LAWS
+from orchestrator.parts.noise import NOISE_LAWS, Labels
 from orchestrator.parts.quadrature import default_size
 from orchestrator.parts.targets import TARGETS, Domain, TargetPart
 from orchestrator.parts.tuning import TuningPart
 from orchestrator.parts.weights import WEIGHTS, WeightsPart
 from orchestrator.programs.interface import About, Traits
-from orchestrator.programs.part_registry import Part, is_own
+from orchestrator.programs.part_registry import Part, Variables, is_own
 from orchestrator.simulation.cell import experiment_of
+from orchestrator.simulation.pooling import TESTS, UNKNOWN, NoPrediction
 from orchestrator.simulation.sample import BLOCK, Sample
 from orchestrator.simulation.scoring import Scored
 from orchestrator.simulation.simulating import RISK_OUTPUTS, THEORY_ERROR, WRONG, Noise, Simulation
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray
+from solvers.kernels.combined import without_factor
+from solvers.kernels.linear import Linear
+from solvers.theory.equivalents import Prediction
+from solvers.theory.pool import pool_bytes
 from solvers.weighting.weights import MIN_ROWS
 
 OUTPUTS = {
@@ -61,6 +70,12 @@ def _check_study(values: Callable[[str], Iterable[Any]], measured: set[str]) -> 
         raise EntryError(("grid", "lam"), "is not used with `tune`. List its candidates as `lams`.")
     if tuned == {False} and any(lams is not None for lams in values("lams")):
         raise EntryError(("grid", "lams"), "is used by `tune` alone. Set `tune`, or write `lam`.")
+    if tuned == {True} and any(lam is not None for lam in values("source_lam")):
+        raise EntryError(("grid", "source_lam"), "is not used with `tune`, which picks each λ.")
+    unset = {"sources": 1, "source_inputs": None, "source_target": None, "source_lam": None}
+    for name, default in unset.items():
+        if not any(values("n_source")) and any(each != default for each in values(name)):
+            raise EntryError(("grid", name), "describes a source. Give it rows, with `n_source`.")
     asked = {name for record in values("record") for name in record}
     for output in sorted(measured):
         for name in {"theory" * output.endswith("_theory"), output.removesuffix("_theory")}:
@@ -84,11 +99,16 @@ class Regression(Simulation):
     target: Annotated[TargetPart, About("the true function")] = "sine"
     kernel: Annotated[KernelPart, About("the kernel")] = "gaussian"
     estimator: Annotated[EstimatorPart, About("the estimator")] = "ridge"
-    lam: Annotated[float | FloatArray, About("λ", at_least=0, at_most=1e60)] = LAM
+    lam: Annotated[
+        float | FloatArray,
+        About("λ; NaN comes of a −λ within the spectrum", at_least=-1e60, at_most=1e60),
+    ] = LAM
     tune: Annotated[TuningPart, About("a rule that picks λ from lams, in place of lam")] = "none"
     lams: Annotated[
         Sequence[float] | None,
-        About("what tune tries; unset, four a decade from 1e-8 to 10", at_least=0, at_most=1e60),
+        About(
+            "what tune tries; unset, four a decade from 1e-8 to 10", at_least=-1e60, at_most=1e60
+        ),
     ] = None
     weights: Annotated[WeightsPart, About("a formula of ratio or estimated_ratio")] = None
     record: Annotated[Sequence[Recorded], About("outputs that cost extra")] = ()
@@ -102,35 +122,113 @@ class Regression(Simulation):
     n_unlabelled: Annotated[
         int, About("rows from q, for estimated_ratio and pseudo_label", at_least=MIN_ROWS)
     ] = 1000
+    test_target: Annotated[TargetPart | None, About("what the risk is from; unset, target")] = None
+    noise_scale: Annotated[TargetPart | None, About("a function of x that multiplies noise")] = None
+    n_source: Annotated[int, About("rows in each source", at_least=0)] = 0
+    sources: Annotated[int, About("how many sources", at_least=1, at_most=1000)] = 1
+    source_inputs: Annotated[
+        InputsPart | None, Variables("source"), About("it may read source, from 1; unset, inputs")
+    ] = None
+    source_target: Annotated[
+        TargetPart | None, Variables("source"), About("it may read source, from 1; unset, target")
+    ] = None
+    source_lam: Annotated[
+        float | None, About("λ of a fit to the sources; unset, lam", at_least=0, at_most=1e60)
+    ] = None
 
     TRAITS = Traits(
         revision=2,
         wrong=f"{WRONG}; also test points far from the rows, and predictions in d ≤ 3",
         outputs=OUTPUTS,
         check_study=_check_study,
-        alike={"lam": bool},
+        alike={"lam": np.sign},
     )
     VECTORIZED, SWEPT, IDLE = ("lam", "estimator"), "lam", ("noise",)
-    gives = ("lam", "X_target", "truth", "test law")
+
+    @property
+    def gives(self) -> Collection[str]:
+        source = ("X_source", "y_source") if self.n_source else ()
+        return {"lam", "X_target", "truth", "test law", "labels", *source}
 
     def draw(self) -> Sample:
         n, d, p, kernel = self.n, self.d, INPUTS.make(self.inputs), KERNELS.make(self.kernel)
-        target, domain = TARGETS.make(self.target), Domain(d, p, kernel, self.seed)
-        return Sample(
+        domain = Domain(d, p, kernel, self.seed)
+
+        def function(part: Part | None) -> Truth | None:
+            return None if part is None else TARGETS.make(part).on(domain)
+
+        sample = Sample(
             n=n,
             d=d,
             seed=self.seed,
             p=p,
             q=p if self.test_inputs is None else INPUTS.make(self.test_inputs),
-            truth=target.on(domain),
-            left_out=target.left_out(domain),
+            truth=TARGETS.make(self.target).on(domain),
+            test_truth=function(self.test_target),
+            left_out=max(TARGETS.make(each).left_out(domain) for each in self._targets()),
             kernel=kernel,
             noise=self.noise,
+            scale=function(self.noise_scale),
             noise_law=NOISE_LAWS.make(self.noise_law),
             n_test=self.n_test or (default_size(n, d) if d <= LOW_DIMENSION else TEST_ROWS),
             n_unlabelled=self.n_unlabelled,
             weighting=None if self.weights is None else WEIGHTS.make(self.weights),
         )
+        sources = []
+        for number in self._source_numbers:
+            source = replace(sample, n=self.n_source, number=number)
+            if self.source_inputs is not None:
+                source = replace(
+                    source, p=INPUTS.make(INPUTS.at(self.source_inputs, source=number))
+                )
+            if self.source_target is not None:
+                truth = TARGETS.make(TARGETS.at(self.source_target, source=number)).on(domain)
+                source = replace(source, truth=truth, test_truth=sample.wanted)
+            sources.append(source)
+        return replace(sample, sources=tuple(sources))
+
+    @property
+    def _source_numbers(self) -> range:
+        return range(1, 1 + self.sources * bool(self.n_source))
+
+    def _targets(self) -> list[Part]:
+        """The target, the test's, and each source's."""
+        given = self.target if self.source_target is None else self.source_target
+        sources = [TARGETS.at(given, source=number) for number in self._source_numbers]
+        return [
+            self.target,
+            self.target if self.test_target is None else self.test_target,
+            *sources,
+        ]
+
+    @property
+    def sample(self) -> Sample:
+        sample = super().sample
+        if self.scores or not self.is_all_linear:
+            return sample
+        return self.once("by moments", lambda: replace(sample, by_moments=True, n_test=self.d + 1))
+
+    @property
+    def is_all_linear(self) -> bool:
+        """Whether the fit's error is linear in x, so that q's covariance gives the risk."""
+        sample, d = super().sample, self.d
+        is_sampled = self.n_test is None and (d > LOW_DIMENSION or not sample.q.has_quantiles(d))
+        return (
+            is_sampled
+            and type(without_factor(sample.kernel)[0]) is Linear
+            and not (is_own(self.estimator) or getattr(self.method, "activation", None))
+            and d <= MAX_CORRELATED
+            and sample.q.axes(d) is not None
+            and self.once("linear", lambda: slopes_of(sample.wanted, d, sample.q) is not None)
+        )
+
+    def outputs(self) -> Mapping[str, Any]:
+        if self.scores and self.is_all_linear:  # the scores alone need a test sample
+            return {
+                **Simulation.outputs(replace(self, record=())),
+                **replace(self, scores=()).outputs(),
+            }
+        return super().outputs()
 
     def sweep(self, settings: Settings, values: FloatArray) -> Settings:
         return settings.at(values)
@@ -149,7 +247,7 @@ class Regression(Simulation):
     @property
     def is_streamed(self) -> bool:
         """A worker makes the rows without the study's program, so with none of a user's code."""
-        if self.client is None or self.n <= BLOCK or np.min(self.lam) == 0:
+        if self.client is None or self.n <= BLOCK or np.min(self.lam) <= 0:
             return False
         parts = (
             self.inputs,
@@ -158,9 +256,12 @@ class Regression(Simulation):
             self.kernel,
             self.weights,
             self.noise_law,
+            self.noise_scale,
+            self.test_target,
         )
         return (
             self.fitter.is_ridge
+            and not self.n_source
             and set(self.record) <= {"theory"}
             and "estimated_ratio" not in self.sample.ratios_read
             and not any(map(is_own, parts))
@@ -171,18 +272,60 @@ class Regression(Simulation):
         if self.lams is not None and not self.lams:
             raise InputError("lams is empty. List the λ to choose from, or leave it out.")
         super().check()
-        sample.p.rows(stream(0), range(1), self.n, d)  # a grid refuses some n
-        for law in (sample.p, sample.q):
-            TARGETS.make(self.target).check(Domain(d, sample.p, sample.kernel), law)
-        rows = sample.p.probe(d)
-        sample.weights_at(rows, np.ones(len(rows)))
+        laws = [sample.p, sample.q, *(each.p for each in sample.sources)]
+        for target, law in zip(self._targets(), laws, strict=True):
+            TARGETS.make(target).check(Domain(d, sample.p, sample.kernel), law)
+        for each in (sample, *sample.sources):
+            each.p.rows(stream(0), range(1), each.n, d)  # a grid refuses some n
+            each.sd_at(rows := each.p.probe(d))
+            each.weights_at(rows, np.ones(len(rows)))
+        if sample.scale and isinstance(sample.noise_law, Labels):
+            raise InputError("labels have their own noise. Leave noise_scale out.")
+        if "gradient_error" in self.named_scores and isinstance(sample.q, Sphere):
+            raise InputError("gradient_error needs inputs that fill a region, and not a sphere.")
+        has_phases = isinstance(self.method, SourceOnly | Offset | Guarded)
+        if has_phases and {"truth", "test law"} & {*self.rule.needs}:
+            raise InputError("a phase of transfer has no known truth. Tune it by cv, loo or gcv.")
         if (self.is_tuned or set(self.record) - {"theory", "fit"}) and sample.is_weightless:
             raise InputError("the weights are all 0, so there is no fit to tune or to measure.")
         for name in self.record:
             try:
-                check_record(name, sample, self.fitter, self.method, self.shape, self.settings())
+                check_record(name, sample, self.method, self.shape, self.settings())
+                if name == "theory":
+                    self._theories()
             except InputError as error:
                 raise InputError(f"record has {name}, but {error}") from None
+
+    def probe(self) -> FloatArray:
+        return np.vstack([super().probe(), *(each.p.probe(self.d) for each in self.sample.sources)])
+
+    def _theories(self) -> dict[float, Theory | NoPrediction]:
+        """By the sign of λ."""
+        settings, found = self.settings(), dict[float, Theory | NoPrediction]()
+        for sign in set(np.sign(settings.lam).tolist()):
+            try:
+                found[sign] = theory_for(self.sample, self.fitter, settings, sign, self.risk_tol)
+            except NoPrediction as reason:
+                found[sign] = reason
+        return found
+
+    def remarks(self) -> Iterable[str]:
+        theories = self._theories().values() if "theory" in self.record else ()
+        return [each.remark for each in theories if isinstance(each, NoPrediction)]
+
+    def peak_bytes(self) -> float:
+        sample, pool = self.sample, 0
+        laws = {id(law): law for law in (sample.q, *(s.p for s in (sample, *sample.sources)))}
+        if "theory" in self.record:
+            with suppress(InputError):  # `check` refuses it, if it is for the cell's own λ
+                drawn = [each for each in self._theories().values() if isinstance(each, Drawn)]
+                pool = max((pool_bytes(sum(each.sizes), TESTS) for each in drawn), default=0)
+        return super().peak_bytes() + pool + sum(law.nbytes(self.d) for law in laws.values())
+
+    def _predictions(self) -> list[Prediction]:
+        theories = self._theories()
+        each = ((theories[np.sign(lam)], lam) for lam in self.settings().lam.tolist())
+        return [UNKNOWN if isinstance(f, NoPrediction) else f(lam) for f, lam in each]
 
     def describe(self, scored: Scored, fit: Callable[[], Fitted]) -> Mapping[str, Any]:
         settings, outputs = self.settings(), {}
@@ -191,7 +334,7 @@ class Regression(Simulation):
             settings = settings.at(fit().details["lam_selected"])
             at_edge = np.isin(settings.lam, [end for end in (lams.min(), lams.max()) if end])
             outputs = {"lam_selected": settings.lam, "lam_at_edge": at_edge.astype(float)}
-        outputs |= recorded(self.record, self.sample, self.method, settings, fit, self.risk_tol)
+        outputs |= recorded(self.record, self.sample, self.method, settings, fit, self._predictions)
         error = np.maximum(scored["solver_error"], outputs.pop("measuring_error", 0))
         return outputs | {"solver_error": error}
 

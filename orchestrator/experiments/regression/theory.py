@@ -2,25 +2,39 @@
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from itertools import product
 
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.parts.eigensystems import OnCoordinates, OnSphere, eigensystem
-from orchestrator.parts.inputs import LOW_DIMENSION, Grid, Law
+from orchestrator.parts.data import Settings
+from orchestrator.parts.eigensystems import OnCoordinates, OnSphere, eigensystem, slopes_of
+from orchestrator.parts.estimators.base import Estimator
+from orchestrator.parts.estimators.cheaper import RandomFeatures
+from orchestrator.parts.estimators.transfer import Pooled, SourceOnly, TargetOnly, for_source
+from orchestrator.parts.inputs import LOW_DIMENSION, MAX_CORRELATED, Grid, Law
+from orchestrator.parts.noise import Labels
 from orchestrator.parts.quadrature import Panels, Quadrature
+from orchestrator.simulation.pooling import TESTS, NoPrediction, check_pool, from_pools, pool_size
 from orchestrator.simulation.sample import Sample
+from orchestrator.streams import stream
 from solvers.arrays import FloatArray
+from solvers.kernels.base import KernelLike
+from solvers.kernels.combined import without_factor
+from solvers.kernels.linear import Linear
 from solvers.theory import spectra
+from solvers.theory.covariances import between_covariances
 from solvers.theory.equivalents import Prediction, predict_risk
 from solvers.theory.pointwise import Unresolved, predict_risk_pointwise
+from solvers.theory.pool import Pool
+from solvers.theory.random_features import predict_risk_features
 
-Theory = Callable[[float, float, float], Prediction]
-"""From n, λ and the noise's standard deviation."""
+Theory = Callable[[float], Prediction]
+"""From λ."""
 
 _DEGREES = (64, 256, 1024)
 _SIDES = {1: (96, 192, 384, 768, 1536, 3072), 2: (12, 16, 22, 30, 42, 58), 3: (6, 8, 10, 12, 15)}
@@ -28,26 +42,126 @@ _MAX_CACHED = 100_000
 _predictions: dict[tuple[object, ...], Prediction | None] = {}  # most are the same for every seed
 
 
-def theory_for(sample: Sample, tol: float = 0.01) -> Theory:
-    """The prediction that suits this sample's laws. If none does, `InputError` says why."""
-    p, q, d = sample.p, sample.q, sample.d
-    if isinstance(p, Grid):
-        raise InputError("it is for inputs that are drawn at random, and a grid is not.")
+def theory_for(
+    sample: Sample, estimator: Estimator, settings: Settings, lam: float, tol: float
+) -> Theory:
+    """The prediction for a cell, at any λ of this sign. `NoPrediction` says why there is none."""
+    strata, learner, at = [sample], estimator, settings
+    if isinstance(estimator, TargetOnly | SourceOnly | Pooled):
+        strata = [sample] * estimator.fits_target + [*sample.sources] * estimator.fits_source
+        learner = estimator.learner
+        at = for_source(settings) if isinstance(estimator, SourceOnly) else settings
+    features = learner if isinstance(learner, RandomFeatures) else None
+    if not (learner.is_ridge or features) or settings.solving.rank is not None:
+        raise NoPrediction(
+            "it describes ridge, source_only, pooled and features, without rank or tune."
+        )
+    if any(isinstance(each.p, Grid) for each in strata):
+        raise NoPrediction("it is for inputs that are drawn at random, and a grid is not.")
     if "estimated_ratio" in sample.ratios_read:
-        raise InputError("it needs weights that are a fixed function of x. Use ratio.")
-    system = eigensystem(sample.kernel, p, d)
-    plain = p == q and sample.weights_at(p.probe(d)) is None
-    if plain and isinstance(system, OnSphere):
-        (theory := Spherical(sample, system, tol)).spectra(_DEGREES[0])  # it may refuse
-        return theory
-    if plain and isinstance(system, OnCoordinates) and d > LOW_DIMENSION:
-        return partial(predict_risk, system.scales**2, system.coefficients(sample.truth))
-    if d <= LOW_DIMENSION and p.has_quantiles(d) and q.has_quantiles(d):
-        return Pointwise(sample, tol)
-    raise InputError(
-        "it covers d ≤ 3 under laws with known quantiles; and, without shift or weights, the "
-        "sphere, or the linear kernel under rademacher or a normal of mean 0."
-    )
+        raise NoPrediction("it needs weights that are a fixed function of x, such as ratio.")
+    lam = lam if at is settings else at.lam.item()
+    theory = _closed_form(strata[0], features, lam, tol) if len(strata) == 1 else None
+    if theory is None and lam < 0:
+        raise NoPrediction("below λ = 0 it needs the linear kernel, linear targets and even noise.")
+    if (
+        lam == 0
+        and sample.d <= LOW_DIMENSION
+        and not features
+        and (theory is None or isinstance(theory, Pointwise))
+    ):
+        raise NoPrediction("in low dimension it fails at λ = 0.")
+    found = theory or Drawn(strata, features, tol)
+    if isinstance(found, Drawn):
+        check_pool(sum(found.sizes), TESTS, settings.solving.memory)
+    return found if at is settings else lambda _: found(lam)
+
+
+def _closed_form(
+    sample: Sample, features: RandomFeatures | None, lam: float, tol: float
+) -> Theory | None:
+    p, q, d = sample.p, sample.q, sample.d
+    is_even = sample.scale is None and not isinstance(sample.noise_law, Labels)
+    if is_even and sample.weights_at(p.probe(d)) is None:
+        system = eigensystem(sample.kernel, p, d)
+        plain = p == q and sample.test_truth is None and lam >= 0
+        with suppress(InputError):  # the target or the kernel has no known spectrum
+            if plain and isinstance(system, OnSphere):
+                (theory := Spherical(sample, system, tol, features)).spectra(_DEGREES[0])
+                return theory
+            is_projected = features is not None and features.activation is None
+            if (
+                plain
+                and isinstance(system, OnCoordinates)
+                and (is_projected or (d > LOW_DIMENSION and not features))
+            ):
+                spectrum = system.scales**2, system.coefficients(sample.truth)
+                return partial(_predictor(features), *spectrum, sample.n, noise=sample.noise)
+        if not features and (d > LOW_DIMENSION or lam <= 0) and (found := _shifted(sample)):
+            return found
+    is_low = d <= LOW_DIMENSION and p.has_quantiles(d) and q.has_quantiles(d)
+    return Pointwise(sample, tol) if is_low and lam >= 0 and not features else None
+
+
+def _predictor(features: RandomFeatures | None) -> Callable[..., Prediction]:
+    return partial(predict_risk_features, rank=features.rank) if features else predict_risk
+
+
+def _shifted(sample: Sample) -> Theory | None:
+    """Between covariances, if they are known and all is linear."""
+    p, q, d, (kernel, factor) = sample.p, sample.q, sample.d, without_factor(sample.kernel)
+    if type(kernel) is not Linear or not (axes := p.axes(d)) or axes.mean or not q.axes(d):
+        return None
+    beta, wanted = (slopes_of(f, d, p, q) for f in (sample.truth, sample.wanted))
+    if beta is None or wanted is None or (test := _test_moments(p, q, d)) is None:
+        return None
+    given = axes.scales**2, test, axes.along(beta), axes.along(wanted), sample.n
+    return lambda lam: between_covariances(*given, lam / factor, sample.noise)
+
+
+@lru_cache(maxsize=2)
+def _test_moments(p: Law, q: Law, d: int) -> FloatArray | None:
+    """E xxᵀ under q, along the axes of p; or its diagonal, if that is all of it."""
+    train, test = p.axes(d), q.axes(d)
+    assert train and test
+    if p == q or (train.vectors is None and test.vectors is None and not test.mean):
+        return test.scales**2
+    return (rows := train.along(test.rows())).T @ rows if d <= MAX_CORRELATED else None
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """From pools that are drawn from the laws themselves, the same for every seed."""
+
+    strata: Sequence[Sample]
+    features: RandomFeatures | None
+    tol: float
+
+    @property
+    def sizes(self) -> list[int]:
+        n = sum(each.n for each in self.strata)
+        return [each.n * pool_size(n) // n for each in self.strata]
+
+    def __call__(self, lam: float) -> Prediction:
+        first = self.strata[0]
+        kernel: KernelLike = first.kernel
+        if self.features:  # those of this seed
+            made = self.features.features(first.X, first.kernel, first.seed)
+            kernel = lambda A, B: made(A) @ made(B).T  # noqa: E731
+        found = from_pools(self.draw, kernel, lam, self.tol)
+        return _with_error(found, found.error, first)
+
+    def draw(self, index: int) -> Pool:
+        rng, first, blocks = stream(index, "pool"), self.strata[0], []
+        for each, size in zip(self.strata, self.sizes, strict=True):
+            X, ones = each.p.sample(rng, size, each.d), np.ones(size)
+            weights = ones if (given := each.weights_at(X)) is None else given
+            blocks.append(
+                (X, each.truth(X), ones * each.n / size, 0 * ones, each.sd_at(X), weights)
+            )
+        T, none = first.q.sample(rng, TESTS, first.d), np.zeros(TESTS)
+        blocks.append((T, first.wanted(T), none, none + 1 / TESTS, none, none))
+        return Pool(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _gap(fine: Prediction, coarse: Prediction) -> float:
@@ -68,12 +182,13 @@ class Spherical:
     sample: Sample
     system: OnSphere
     tol: float
+    features: RandomFeatures | None
     _spectra: dict[int, tuple[FloatArray, FloatArray]] = field(default_factory=dict)
 
     def spectra(self, degrees: int) -> tuple[FloatArray, FloatArray]:
         """The kernel's trace and the target's power in each degree, and last in all the others."""
         if degrees not in self._spectra:
-            eigenvalues, tail = self.system.spectrum(degrees)
+            eigenvalues, tail = self._spectrum(degrees)
             harmonics, beyond = self.system.harmonics(self.sample.truth, degrees)
             powers = np.pad(harmonics.powers(), (0, degrees))
             self._spectra[degrees] = (
@@ -82,10 +197,28 @@ class Spherical:
             )
         return self._spectra[degrees]
 
-    def __call__(self, n: float, lam: float, noise: float) -> Prediction:
+    def _spectrum(self, degrees: int) -> tuple[FloatArray, float]:
+        if not (self.features and self.features.activation):
+            return self.system.spectrum(degrees)
+        d = self.sample.d
+        (cosines, masses), counts = (
+            spectra.zonal_rule(d, degrees),
+            spectra.multiplicities(d, degrees),
+        )
+        values = self.features.activated(self.system.law.radius * cosines)
+        eigenvalues, whole = (
+            (spectra.zonal_series(values, d, degrees) / counts) ** 2,
+            masses @ values**2,
+        )
+        return eigenvalues, left if (
+            left := float(whole - eigenvalues @ counts)
+        ) > 1e-10 * whole else 0.0
+
+    def __call__(self, lam: float) -> Prediction:
         def predict(kept: int) -> Prediction:
             sums, parts, counts = spectra.continued(traces, powers, self.sample.d, kept)
-            return predict_risk(sums / counts, np.sqrt(parts), n, lam, noise, multiplicities=counts)
+            given = sums / counts, np.sqrt(parts), self.sample.n, lam, self.sample.noise
+            return _predictor(self.features)(*given, multiplicities=counts)
 
         for degrees in _DEGREES:
             traces, powers = self.spectra(degrees)
@@ -106,11 +239,11 @@ class Pointwise:
     tol: float
     _rules: dict[int, tuple[bytes, list[FloatArray]]] = field(default_factory=dict)
 
-    def __call__(self, n: float, lam: float, noise: float) -> Prediction:
+    def __call__(self, lam: float) -> Prediction:
         found: list[Prediction] = []
         gaps = [math.inf]
         for side in _SIDES[self.sample.d]:
-            if (prediction := self._on(side, n, lam, noise)) is None:
+            if (prediction := self._on(side, self.sample.n, lam)) is None:
                 continue
             gaps += [_gap(prediction, each) for each in found[-1:]]
             found.append(prediction)
@@ -122,11 +255,11 @@ class Pointwise:
             return Prediction(np.nan, np.nan, error=math.inf)
         return _with_error(found[-1], error, self.sample)
 
-    def _on(self, side: int, n: float, lam: float, noise: float) -> Prediction | None:
+    def _on(self, side: int, n: float, lam: float) -> Prediction | None:
         if side not in self._rules:
             self._rules[side] = self._rule(side)
-        digest, (nodes, truth, p, q, weights) = self._rules[side]
-        if (key := (digest, n, lam, noise)) not in _predictions:
+        digest, (nodes, truth, p, q, weights, noise) = self._rules[side]
+        if (key := (digest, n, lam)) not in _predictions:
             if len(_predictions) > _MAX_CACHED:
                 _predictions.clear()
             try:
@@ -141,13 +274,15 @@ class Pointwise:
         sample, lay = self.sample, self._graded if self.sample.d == 1 else self._lattice
         train = lay(sample.p, side)
         nodes, p, q = train.nodes, train.weights, train.weights
-        if sample.p != sample.q:  # each law on its own nodes
+        truth, sd = sample.truth(nodes), sample.sd_at(nodes)
+        if sample.p != sample.q or sample.test_truth:  # each on its own nodes
             test = lay(sample.q, side)
+            truth, sd = np.append(truth, sample.wanted(test.nodes)), np.append(sd, 0 * test.weights)
             nodes = np.vstack([train.nodes, test.nodes])
             p, q = np.append(p, 0 * test.weights), np.append(0 * p, test.weights)
         weights, given = np.ones(len(nodes)), sample.weights_at(train.nodes)
         weights[: len(train.nodes)] = 1 if given is None else given
-        arrays = [nodes, sample.truth(nodes), p, q, weights]
+        arrays = [nodes, truth, p, q, weights, sd]
         content = [*arrays, sample.kernel(nodes, nodes[:: len(nodes) // 16])]
         return hashlib.sha256(b"".join(each.tobytes() for each in content)).digest(), arrays
 

@@ -1,8 +1,8 @@
 """From a study's files and column names to the numbers of a source and a target."""
 
-import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from itertools import compress
 from pathlib import Path
@@ -22,9 +22,9 @@ from orchestrator.experiments.tables.columns import (
 )
 from orchestrator.experiments.tables.layout import Format, read_sheets
 from orchestrator.experiments.tables.sheet import Sheet
-from orchestrator.experiments.tables.splitting import split_columns, target_rows
+from orchestrator.experiments.tables.splitting import split_columns, target_rows, with_column
 from orchestrator.experiments.tables.summaries import check_summaries
-from orchestrator.formulas import Formula
+from orchestrator.formulas import CONSTANTS, Formula
 from solvers.arrays import FloatArray
 
 
@@ -37,6 +37,7 @@ class Origin(Format):
     file: Path | None
     dataset: str | None
     split: str | None
+    keep: str | None
     response: str | None
     features: tuple[str, ...] | None
     exclude: tuple[str, ...] | None
@@ -110,12 +111,17 @@ def load(origin: Origin) -> Domains:
 @lru_cache(maxsize=4)
 def _load(origin: Origin, versions: object) -> Domains:
     response = origin.response or "target"
-    sheets = _sheets(origin, response)
+    sheets, operands = _with_response(origin, response)
+    if origin.features is None:
+        origin = replace(origin, exclude=(*(origin.exclude or ()), *operands))
     split = None if origin.split is None else Formula(origin.split)
     features = _features(sheets, origin, response, split)
 
     values, levels, gaps = _values(sheets, features, response, origin, split)
     kept = np.concatenate([~each.any(axis=1) for each in gaps])
+    dropped = int((~kept).sum())
+    if origin.keep is not None:
+        kept &= np.concatenate([target_rows(s, Formula(origin.keep), "keep") for s in sheets])
     if split:
         is_target = target_rows(sheets[0], split)
     else:
@@ -124,20 +130,14 @@ def _load(origin: Origin, versions: object) -> Domains:
     for side, rows in (("source", ~is_target), ("target", is_target)):
         if not rows.any() and (origin.has_source or side == "target"):
             cause = f"split `{origin.split}` must be true for the target's rows only"
-            raise InputError(
-                f"The {side} has no rows: {cause if split else 'each has a missing value'}."
-            )
-    dropped, size = int((~kept).sum()), sum(sheet.size for sheet in sheets)
+            cause = cause if split else "each has a missing value"
+            if origin.keep is not None:
+                cause = f"keep `{origin.keep}` leaves none, or {cause}"
+            raise InputError(f"The {side} has no rows: {cause}.")
+    size = sum(sheet.size for sheet in sheets)
     losses = tuple(filter(None, map(_loss, sheets, gaps)))
     X, y = values[:, :-1], values[:, -1]
     return Domains(features, X, y, is_target, dropped, levels, size, losses)
-
-
-def describe_losses(**cell: Any) -> tuple[str, ...]:
-    return load(Origin.of(cell)).losses
-
-
-vars(describe_losses)["__signature__"] = inspect.signature(Origin)  # all that it depends on
 
 
 def _loss(sheet: Sheet, gaps: pd.DataFrame) -> str:
@@ -150,6 +150,20 @@ def _loss(sheet: Sheet, gaps: pd.DataFrame) -> str:
         f"{sheet.names[column]} costs most: it is missing in {gaps[column].sum():,}, of which "
         f"{alone:,} lack nothing else."
     )
+
+
+def _with_response(origin: Origin, response: str) -> tuple[list[Sheet], list[str]]:
+    """If the response is a formula, it becomes a column. With them, the columns that it reads."""
+    sheets = []
+    with suppress(InputError):  # it may be a column's name, which need be no formula
+        formula = Formula(response)
+        names = sorted(formula.names - {*CONSTANTS}) * (not response.strip().isidentifier())
+        sheets = _sheets(origin, names[0]) if names else []
+    named = {name.casefold() for sheet in sheets for name in sheet.names}
+    if not sheets or response.strip().casefold() in named or not sheets[0].matches(names[0]):
+        return _sheets(origin, response), []
+    operands = [*split_columns(sheets[0], formula, "response")]
+    return [with_column(sheet, formula) for sheet in sheets], operands
 
 
 def _sheets(origin: Origin, response: str) -> list[Sheet]:
@@ -237,9 +251,12 @@ def _values(
             sheet.check_errors(y, "choose another response")
             responses.append(sheet.numbers(y, "or choose another response"))
         essential = [y, *(split_columns(sheet, split).values() if split else ())]
+        essential += (
+            split_columns(sheet, Formula(origin.keep), "keep").values() if origin.keep else ()
+        )
         for column in essential[1:]:
             with faults.noted():
-                sheet.check_errors(column, "split by another column")
+                sheet.check_errors(column, "choose rows by another column")
         for column in columns + essential:
             with faults.noted():
                 _check_missing(sheet, column, origin.missing)

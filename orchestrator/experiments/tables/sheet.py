@@ -79,6 +79,9 @@ class Sheet:
             self._missing[column] = absent
         return self._missing[column]
 
+    def declare_missing(self, column: int, absent: NDArray[np.bool_]) -> None:
+        self._missing[column] = absent
+
     def _parsed(self, text: pd.Series) -> NDArray[np.float64]:
         is_number = np.asarray(text.str.fullmatch(_number_pattern(self.decimal)), dtype=bool)
         plain = text[is_number].str.replace(self.decimal, ".").str.replace("−", "-")

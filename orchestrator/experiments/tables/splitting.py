@@ -1,7 +1,8 @@
-"""The `split` formula, which is true for one table's target rows and false for its source rows."""
+"""Formulas of a table's columns: `split`, `keep` and `response`."""
 
 import ast
 import re
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -15,21 +16,48 @@ from orchestrator.formulas import CONSTANTS, Formula
 ISO_DATE = r"\d{4}-\d\d(?:-\d\d.*)?"
 
 
-def split_columns(sheet: Sheet, split: Formula) -> dict[str, int]:
+def split_columns(sheet: Sheet, split: Formula, option: str = "split") -> dict[str, int]:
     """The column behind each name in the formula."""
     names = [name for name in sorted(split.names) if name not in CONSTANTS or sheet.matches(name)]
-    return {name: sheet.column(name, "split") for name in names}
+    return {name: sheet.column(name, option) for name in names}
 
 
-def target_rows(sheet: Sheet, split: Formula) -> NDArray[np.bool_]:
+def target_rows(sheet: Sheet, split: Formula, option: str = "split") -> NDArray[np.bool_]:
+    return np.broadcast_to(split.holds(_operands(sheet, split, option)), len(sheet.cells))
+
+
+def with_column(sheet: Sheet, formula: Formula) -> Sheet:
+    """With one more, named by the formula. It is missing where a column that it reads is."""
+    columns = split_columns(sheet, formula, "response").values()
+    for column in columns:
+        sheet.check_errors(column, "choose another response")
+    values = np.asarray(formula.evaluate(_operands(sheet, formula, "response")))
+    absent = np.any([sheet.is_missing(column) for column in columns], axis=0)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"response `{formula.text}` is text, and must be a number.")
+    if (wrong := ~np.isfinite(values) & ~absent).any():
+        raise InputError(
+            f"{sheet.describe(min(columns), wrong)}, where `{formula.text}` is not finite."
+        )
+    text = np.char.replace(
+        np.where(absent, "", values.astype(float).astype(str)), ".", sheet.decimal
+    )
+    cells = sheet.cells.copy(deep=False)
+    cells[max(cells.columns) + 1] = text.astype(object)
+    added = replace(sheet, cells=cells, header=[*sheet.header, formula.text.strip()])
+    added.declare_missing(len(sheet.header), absent)  # its −1 is no code for a missing value
+    return added
+
+
+def _operands(sheet: Sheet, split: Formula, option: str) -> dict[str, NDArray[Any]]:
     values = {
-        name: _operand(sheet, column, _comparisons_with_text(split, name))
-        for name, column in split_columns(sheet, split).items()
+        name: _operand(sheet, column, _comparisons_with_text(split, name), option)
+        for name, column in split_columns(sheet, split, option).items()
     }
     for name, label in _labels(split):
         if name in values and isinstance(label, str) == (values[name].dtype.kind == "U"):
-            _check_label(sheet, name, values[name], label)
-    return np.broadcast_to(split.holds(values), len(sheet.cells))
+            _check_label(sheet, name, values[name], label, option)
+    return values
 
 
 def _labels(split: Formula) -> list[tuple[str, Any]]:
@@ -49,7 +77,7 @@ def _labels(split: Formula) -> list[tuple[str, Any]]:
     return [(name, label.scalar({})) for name, label in labels if not label.names]
 
 
-def _check_label(sheet: Sheet, name: str, values: NDArray[Any], label: Any) -> None:
+def _check_label(sheet: Sheet, name: str, values: NDArray[Any], label: Any, option: str) -> None:
     """A misspelt label would quietly move its rows to the other side."""
     if (values == label).any():
         return
@@ -58,7 +86,7 @@ def _check_label(sheet: Sheet, name: str, values: NDArray[Any], label: Any) -> N
         hint = suggest(repr(label), map(repr, known))
     else:
         hint = f"The nearest is {values[np.nan_to_num(abs(values - label), nan=np.inf).argmin()]}."
-    raise InputError(f"split has {label!r}, but no row of {sheet.name} has that {name}. {hint}")
+    raise InputError(f"{option} has {label!r}, but no row of {sheet.name} has that {name}. {hint}")
 
 
 def _comparisons_with_text(split: Formula, name: str) -> list[tuple[str, bool]]:
@@ -73,9 +101,11 @@ def _comparisons_with_text(split: Formula, name: str) -> list[tuple[str, bool]]:
     return found
 
 
-def _operand(sheet: Sheet, column: int, comparisons: list[tuple[str, bool]]) -> NDArray[Any]:
+def _operand(
+    sheet: Sheet, column: int, comparisons: list[tuple[str, bool]], option: str
+) -> NDArray[Any]:
     if not comparisons:
-        return sheet.numbers(column, "or compare it with quoted text in split")
+        return sheet.numbers(column, f"or compare it with quoted text in {option}")
     text = sheet.text(column)
     for quoted, ordered in comparisons:
         if ordered:
@@ -83,10 +113,10 @@ def _operand(sheet: Sheet, column: int, comparisons: list[tuple[str, bool]]) -> 
             is_date = np.asarray(text.str.fullmatch(ISO_DATE), dtype=bool)
             wrong = ~is_date & ~sheet.is_missing(column)
             if wrong.any() or not re.fullmatch(ISO_DATE, quoted):
-                found = sheet.describe(column, wrong) if wrong.any() else f"split has {quoted!r}"
-                raise InputError(f"{found}, but split can order only dates like 2012-01-31.")
+                found = sheet.describe(column, wrong) if wrong.any() else f"{option} has {quoted!r}"
+                raise InputError(f"{found}, but {option} can order only dates like 2012-01-31.")
         elif (wrong := np.asarray((text.str.lower() == quoted.lower()) & (text != quoted))).any():
             raise InputError(
-                f"{sheet.describe(column, wrong)}, but split has {quoted!r}. Use one spelling."
+                f"{sheet.describe(column, wrong)}, but {option} has {quoted!r}. Use one spelling."
             )
     return np.asarray(text, dtype=str)

@@ -1,6 +1,6 @@
 """The `table` experiment."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from inspect import Signature
@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.domains import Origin, describe_losses, load
+from orchestrator.experiments.tables.domains import Origin, load
 from orchestrator.experiments.tables.encoding import Encoder
 from orchestrator.experiments.tables.sample import Pools, TableSample, group_labels, pools
+from orchestrator.experiments.tables.theory import TablePools
 from orchestrator.parts.data import Settings, Shape
 from orchestrator.parts.estimators import ESTIMATORS, EstimatorPart
 from orchestrator.parts.estimators.base import Estimator
+from orchestrator.parts.estimators.transfer import Pooled, SourceOnly, TargetOnly
 from orchestrator.parts.estimators.wrappers import Centred, Standardised, Tuned
 from orchestrator.parts.inputs import Normal
 from orchestrator.parts.kernels import KERNELS, KernelPart, given_length_scale
@@ -27,9 +29,11 @@ from orchestrator.parts.weights import Clip, RatioMethod, Relative
 from orchestrator.programs.interface import About, DefaultWithout, Traits
 from orchestrator.programs.part_registry import Part
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, experiment_of
+from orchestrator.simulation.pooling import UNKNOWN, NoPrediction, check_pool, from_pools
 from orchestrator.simulation.scoring import scores_of
 from solvers.arrays import FloatArray
 from solvers.kernels.inner_product import InnerProduct
+from solvers.theory.pool import pool_bytes
 from solvers.weighting.weights import MIN_ROWS
 
 OUTPUTS = {
@@ -40,6 +44,8 @@ OUTPUTS = {
     "ess": "effective sample size of importance_weighted's weights",
     "rows_dropped": "rows with a missing value, and source rows that repeat a target row",
     "solver_error": SOLVER_ERROR,
+    "test_error_theory": "its prediction from the table's own rows, as a mean over splits",
+    "theory_error": "estimated relative error in evaluating that",
 }
 
 LAMS = np.logspace(-8, 1, 19)
@@ -76,7 +82,7 @@ class Table(Cell):
         None
     )
     split: Annotated[str | None, About("a formula that is true for the target's rows")] = None
-    response: Annotated[str | None, About("the column to predict; a data set has its own")] = None
+    response: Annotated[str | None, About("the column to predict, or a formula of columns")] = None
     features: Annotated[Sequence[str] | None, About("the columns to predict from")] = None
     exclude: Annotated[Sequence[str] | None, About("or the columns to leave out")] = None
     format: Annotated[
@@ -108,10 +114,15 @@ class Table(Cell):
     relative: Relative = 0.0
     clip: Clip = 10.0
     tune: Annotated[TuningPart, About("how each phase picks its bandwidth and λ")] = "cv"
-    lam: Annotated[float | None, About("λ; unset, it is learnt", above=0, at_most=1e60)] = None
+    lam: Annotated[float | None, About("λ; unset, it is learnt", at_least=0, at_most=1e60)] = None
+    standardize: Annotated[
+        bool, About("false leaves the features unscaled, and the response uncentred")
+    ] = True
+    keep: Annotated[str | None, About("a formula that is true for the rows to use")] = None
+    record: Annotated[Sequence[Literal["theory"]], About("outputs that cost extra")] = ()
     _encoder: Encoder | None = None  # known once the rows are drawn
 
-    TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered, remarks=describe_losses)
+    TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered)
     VECTORIZED, IDLE = ("n",), ("relative", "clip")
 
     @cached_property
@@ -149,19 +160,25 @@ class Table(Cell):
         unit, settings = settings.kernel, settings.at(LAMS) if self.lam is None else settings
         if given := given_length_scale(self.kernel):
             return [replace(settings, length_scale=given)]
+        if not (self.is_tuned or self.length_scale):  # it has no length scale
+            return [settings]
         # An inner-product kernel divides by d itself, and its narrow forms only blow up.
-        typical = (
-            4.0 if isinstance(unit, InnerProduct) else np.sqrt(len(self.pools.domains.features))
-        )
+        domains = self.pools.domains
+        typical = 4.0 if isinstance(unit, InnerProduct) else np.sqrt(len(domains.features))
+        if not self.standardize:
+            X = Encoder.learn(domains, self.drawn.X_target)(self.drawn.X_target)
+            typical *= np.sqrt(X.var(axis=0).sum() / len(domains.features)) or 1
         scales = [self.length_scale] if self.length_scale else (typical * LENGTH_SCALES).tolist()
         return [replace(settings, kernel=unit.stretched(s), length_scale=s) for s in scales]
 
     def wrap(self, estimator: Estimator) -> Estimator:
         if "lam" not in estimator.needs:  # a user's, which takes the table in its own units
             return estimator
-        tuned = Tuned(Centred(estimator), self.rule, self.rivals, is_hasty=True)
+        inner = Centred(estimator) if self.standardize else estimator
+        tuned = Tuned(inner, self.rule, self.rivals, is_hasty=True)
         indicators = self._encoder.indicators if self._encoder else ()
-        return Standardised(tuned, indicators, partial(group_labels, duplicates=self.duplicates))
+        group = partial(group_labels, duplicates=self.duplicates)
+        return Standardised(tuned, indicators if self.standardize else None, group)
 
     def check(self) -> None:
         rows, method = self.pools, self.method
@@ -177,7 +194,8 @@ class Table(Cell):
                 "estimator such as ridge."
             )
         length_scale = KERNELS.given(self.kernel).get("length_scale", self.length_scale)
-        if not self.is_tuned and None in (self.lam, length_scale):
+        lacks_scale = length_scale is None and hasattr(self.settings().kernel, "length_scale")
+        if not self.is_tuned and (self.lam is None or lacks_scale):
             raise InputError("tune: none needs both lam and length_scale. Give them, or use cv.")
         if isinstance(length_scale, tuple) and any(rows.domains.levels):
             raise InputError(
@@ -187,11 +205,42 @@ class Table(Cell):
         super().check()
         if "weighted learner" in method.needs:
             rows.check_overlap()
+        y = rows.domains.y
+        if "error_rate" in self.named_scores and not (y.all() and y.min() < 0 < y.max()):
+            raise InputError(
+                "error_rate compares signs, so the response must have both, and no 0. Write it "
+                "as a formula, such as 1 if target == 1 else -1."
+            )
+        if isinstance(theory := self._theory, TablePools):
+            try:
+                check_pool(*theory.fitted, self.memory)
+            except InputError as error:
+                raise InputError(f"record has theory, but {error}") from None
+
+    @cached_property
+    def _theory(self) -> TablePools | NoPrediction | None:
+        if "theory" not in self.record:
+            return None
+        method, shape = self.method, self.shape
+        if not (method.is_ridge or isinstance(method, TargetOnly | SourceOnly | Pooled)):
+            return NoPrediction("it describes ridge, target_only, source_only and pooled.")
+        if self.lam is None or self.rank or len(self.rivals(self.settings())) > 1:
+            return NoPrediction("it needs lam and the length scale to be given, and no rank.")
+        sizes = shape.n * method.fits_target, shape.n_source * method.fits_source
+        return TablePools(self.pools, *sizes, self.standardize)
+
+    def remarks(self) -> Iterable[str]:
+        theory = self._theory
+        return [
+            *self.pools.domains.losses,
+            *([theory.remark] if isinstance(theory, NoPrediction) else []),
+        ]
 
     def peak_bytes(self) -> float:
         domains = self.pools.domains
         reading = _BYTES_PER_BYTE_READ * domains.bytes_read
-        return 64 * len(domains.X) * self.shape.d + max(reading, self.working_bytes())
+        pool = pool_bytes(*self._theory.fitted) if isinstance(self._theory, TablePools) else 0
+        return 64 * len(domains.X) * self.shape.d + max(reading, pool, self.working_bytes())
 
     @property
     def drawn(self) -> TableSample:
@@ -226,8 +275,13 @@ class Table(Cell):
         # Those of the last phase. A mixture has no one last phase.
         details = {name.removesuffix("_source"): value for name, value in fitted.details.items()}
         if "lam_selected" in details:
-            details["log_lam"] = np.log(details["lam_selected"])
+            details["log_lam"] = self.settings().at(details["lam_selected"]).log_lam
         outputs |= {"share": details["share"]} if "share" in details else details
+        if self._theory:
+            predicted, [at, *_] = UNKNOWN, self.rivals(self.settings())
+            if isinstance(pools := self._theory, TablePools):
+                predicted = from_pools(pools.draw, at.kernel, at.lam.item(), 0.01, pools.is_whole)
+            outputs |= {"test_error_theory": predicted.risk, "theory_error": predicted.error}
         return outputs | {"rows_dropped": self.pools.rows_dropped, "solver_error": fitted.error}
 
 

@@ -26,6 +26,7 @@ ESTIMATORS: Registry[Estimator] = Registry(
         "target_only": f"{__name__}.transfer:TargetOnly",
         "source_only": f"{__name__}.transfer:SourceOnly",
         "pooled": f"{__name__}.transfer:Pooled",
+        "offset": f"{__name__}.transfer:PooledOffset",
         "satl": f"{__name__}.transfer:Offset",
         "guarded": f"{__name__}.transfer:Guarded",
         "otl": f"{__name__}.transfer:MaternOffset",

@@ -11,6 +11,7 @@ from orchestrator.parts.kernels import check_kernel
 from orchestrator.parts.quadrature import Quadrature
 from solvers.arrays import FloatArray, Indices, spans
 from solvers.auto import METHODS, peak_bytes
+from solvers.kernels.combined import without_factor
 from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.linear import Linear
 from solvers.measures import FilteredFit
@@ -50,6 +51,7 @@ class Estimator:
         """Raise `InputError` unless it can run at these sizes, on rows like X."""
         kernel, solver, rank = settings.kernel, settings.solving.method, settings.solving.rank
         check_kernel(kernel, X)
+        kernel = without_factor(kernel)[0]
         if solver == "mercer" and (type(kernel) is not Gaussian or shape.d > 3):
             raise InputError("solver: mercer is for the Gaussian kernel at d ≤ 3. Use auto.")
         if solver != "auto":
@@ -144,8 +146,10 @@ class Wrapper(Estimator):
 
 
 NEEDS = {
-    "X_source": "rows from a source (as in transfer and table)",
-    "y_source": "rows from a source (as in transfer and table)",
+    "X_source": "rows from a source (as in transfer, table, and regression with n_source)",
+    "y_source": "rows from a source (as in transfer, table, and regression with n_source)",
+    "noise": "responses that are a known function plus noise",
+    "labels": "a noise that may vary with x (as in regression)",
     "X_target": "unlabelled rows from the test law",
     "smoothness": "a Sobolev smoothness and a constant C (as in sobolev_rate and transfer)",
     "truth": "the function that the fit estimates",

@@ -10,8 +10,10 @@ from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Decompositions, Fitted, KnownError, Settings, Shape
 from orchestrator.parts.estimators.base import LinearEstimator, Smoothers
 from orchestrator.parts.estimators.spectral import Ridge, Spectral
+from orchestrator.parts.inputs import Sphere
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
+from orchestrator.programs.part_registry import Expression, Variables
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray, Indices
 from solvers.kernels.base import Kernel
@@ -45,7 +47,7 @@ class OnFeatures(Spectral):
 
     def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
         n, rank = shape.n, self.rank
-        return 8 * (6 * min(rank, n) ** 2 + rank * (4 * min(n, 2048) + 3 * shape.n_test))
+        return 8 * (6 * min(rank, n) ** 2 + rank * (4 * min(n, 2048) + 3 * shape.n_test + shape.d))
 
 
 class Nystrom(OnFeatures):
@@ -56,19 +58,43 @@ class Nystrom(OnFeatures):
         return features.nystrom_features(kernel, X[order[: self.rank]])
 
 
+@dataclass(frozen=True)
 class RandomFeatures(OnFeatures):
-    """Ridge on `rank` random features of the kernel."""
+    """Ridge on `rank` random features of the kernel.
+
+    With `activation`, a formula of z such as max(z, 0), they are activation(⟨w, x⟩)/√rank in its
+    place, with each w uniform on the unit sphere.
+    """
+
+    activation: Annotated[Expression | None, Variables("z")] = None
 
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         try:
-            self.features(X, settings.kernel, 0)
+            self.features(X, settings.kernel, 0)(X)
         except ValueError as error:
             raise InputError(str(error)) from None
         super().check(shape, settings, X)
 
     def features(self, X: FloatArray, kernel: Kernel, seed: int) -> Features:
         rng = stream(seed, "features", self.rank)
-        return features.random_features(kernel, X.shape[1], self.rank, rng)
+        if self.activation is None:
+            return features.random_features(kernel, X.shape[1], self.rank, rng)
+        directions = Sphere().sample(rng, self.rank, X.shape[1]).T
+        return lambda T: self.activated(T @ directions) / self.rank**0.5
+
+    def basis(self, data: Data, settings: Settings) -> Basis:
+        basis = super().basis(data, settings)
+        if self.activation:  # many small kinks, as of ReLU, would pass for a kernel's rounding
+            basis.rounding = 0.0
+        return basis
+
+    def activated(self, z: FloatArray) -> FloatArray:
+        assert self.activation is not None
+        if not np.isfinite(values := self.activation(z=z)).all():
+            raise InputError(
+                f"the activation is not finite at z = {z[~np.isfinite(values)][0]:.3g}."
+            )
+        return np.asarray(values)
 
 
 class Sketch(OnFeatures):

@@ -62,8 +62,10 @@ class Spectral(LinearEstimator):
 
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         super().check(shape, settings, X)
-        if np.isinf(settings.log_lam).any() and not self.has_basis(shape, settings):
-            raise InputError(f"λ = 0 {needs_decomposing(shape.n)}")
+        if (settings.lam < 0).any() and not self.is_penalised:
+            raise InputError("a negative λ is for ridge. Skip those cells with `where`.")
+        if settings.unpenalised.any() and not self.has_basis(shape, settings):
+            raise InputError(f"λ = {settings.lam.min():g} {needs_decomposing(shape.n)}")
 
     def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
         if self.has_basis(shape, settings):
@@ -95,6 +97,8 @@ class Spectral(LinearEstimator):
     def path(self, data: Data, settings: Settings) -> Fitted:
         if len(self.decomposed(data, settings)) == len(settings):
             return self.path_in(self.basis(data, settings), data, settings)
+        if len(settings) > 1 and (settings.lam < 0).any():
+            return side_by_side([self.path(data, settings[one]) for one in spans(len(settings), 1)])
         return self.large_path(data, settings) if data.has_rows else ridge_path(data, settings)
 
     def path_in(self, basis: Basis, data: Data, settings: Settings) -> Fitted:
@@ -162,7 +166,7 @@ class Ridge(Spectral):
 
     def decomposed(self, data: Data, settings: Settings, n_test: int = 0) -> list[int]:
         """Those for which that is quicker than the solver, and accurate enough."""
-        interpolates = np.isinf(settings.log_lam)
+        interpolates = settings.unpenalised
         repays = settings.decompositions.repay or type(settings.kernel) is Linear
         if not ((repays or interpolates.any()) and super().decomposed(data, settings, n_test)):
             return []

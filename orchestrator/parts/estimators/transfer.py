@@ -3,10 +3,11 @@
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
-from orchestrator.parts.data import Data, Fitted, Settings, Shape, side_by_side
+from orchestrator.parts.data import Data, Fitted, KnownError, Settings, Shape, side_by_side
 from orchestrator.parts.estimators.base import Estimator, Wrap
 from orchestrator.parts.estimators.smoothness import (
     LengthScale,
@@ -15,8 +16,9 @@ from orchestrator.parts.estimators.smoothness import (
     with_matern,
 )
 from orchestrator.parts.weights import EstimatedRatio, effective_size
+from orchestrator.programs.interface import About
 from orchestrator.streams import stream
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, spans
 from solvers.method import Predictor
 from solvers.transfer.adaptive import Adaptive
 from solvers.transfer.phases import guarded, two_phase
@@ -30,12 +32,18 @@ class Strategy(Estimator):
     needs: Collection[str] = ("X_source",)
     fits_source = True
     learner: Estimator
+    keeps_linear = False  # whether it is linear in y if its learner is
 
     def within(self, wrap: Wrap, learner: Estimator) -> Estimator:
-        object.__setattr__(bound := copy(self), "learner", wrap(learner))
+        bound, learner = copy(self), wrap(learner)
+        vars(bound).update(learner=learner, is_linear=self.keeps_linear and learner.is_linear)
         return bound
 
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        if self.fits_source and for_source(settings) is not settings:
+            self.learner.check(
+                shape._replace(n=shape.n_source, n_source=0), for_source(settings), X
+            )
         for n in {shape.n * self.fits_target, shape.n_source * self.fits_source} - {0}:
             self.learner.check(shape._replace(n=n, n_source=0), settings, X)
 
@@ -53,8 +61,15 @@ class Strategy(Estimator):
     def on_source(self, source: Data, settings: Settings) -> Fitted:
         """Kept with the source's rows, which may serve several sizes of the target."""
         if self not in source.fits:
-            source.fits[self] = self.learner.fit(source, settings)
+            source.fits[self] = self.learner.fit(source, for_source(settings, len(settings)))
         return source.fits[self]
+
+    def together(self, target: Data, source: Data, settings: Settings) -> Data:
+        both = _pool(target, source)
+        if not self.learner.halves_rows:
+            return both
+        # Or one half would hold all of the target's rows.
+        return both.shuffled(stream(settings.solving.seed, "pool", len(target.X), len(source.X)))
 
     def learn(self, target: Data, settings: Settings) -> Callable[..., Fitted]:
         """From X, and a y that may have a column for each setting, to the learner's fit."""
@@ -71,6 +86,18 @@ class Strategy(Estimator):
         return fit
 
 
+def for_source(settings: Settings, count: int = 1) -> Settings:
+    lam = settings.parameters.get("source_lam")
+    return settings if lam is None else settings.at(np.full(count, float(lam)))
+
+
+def _pool(target: Data, source: Data | None) -> Data:
+    assert source is not None
+    X, y = np.concatenate([target.X, source.X]), np.concatenate([target.y, source.y])
+    weights = np.append(target.row_weights, source.row_weights)
+    return replace(target, X=X, y=y, weights=None if np.all(weights == 1) else weights, source=None)
+
+
 def _phases(predict: Predictor, source: Fitted, *later: Fitted) -> Fitted:
     """The details are the source's, under a suffix, and those of the first later phase."""
     details = {f"{name}_source": value for name, value in source.details.items()}
@@ -81,7 +108,10 @@ def _phases(predict: Predictor, source: Fitted, *later: Fitted) -> Fitted:
 class TargetOnly(Strategy):
     """The learner on the target's rows alone."""
 
-    fits_source = False
+    fits_source, keeps_linear = False, True
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        return self.learner.path(replace(data, source=None), settings)
 
     def fit(self, data: Data, settings: Settings) -> Fitted:
         return self.learner.fit(replace(data, source=None), settings)
@@ -90,7 +120,13 @@ class TargetOnly(Strategy):
 class SourceOnly(Strategy):
     """The learner on the source's rows alone."""
 
-    fits_target = False
+    fits_target, keeps_linear = False, True
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        assert data.source is not None
+        path = self.learner.path(data.source, at := for_source(settings))
+        each = KnownError(np.zeros(len(settings)))
+        return Fitted(lambda T: path(T).repeat(len(settings) // len(at), -1), solves=[path, each])
 
     def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
         return _phases(fitted := self.on_source(source, settings), fitted)
@@ -99,23 +135,55 @@ class SourceOnly(Strategy):
 class Pooled(Strategy):
     """The learner on the target's and the source's rows together."""
 
+    keeps_linear = True
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        return self.learner.path(_pool(data, data.source), settings)
+
     def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
-        X, y = np.concatenate([target.X, source.X]), np.concatenate([target.y, source.y])
-        both = replace(target, X=X, y=y)
-        if self.learner.halves_rows:  # or one half would hold all of the target's rows
-            both = both.shuffled(
-                stream(settings.solving.seed, "pool", len(target.X), len(source.X))
-            )
-        return self.learner.fit(both, settings)
+        return self.learner.fit(self.together(target, source, settings), settings)
 
 
 class Offset(Strategy):
     """Learns the source, and then the offset from the target's residuals."""
 
+    keeps_linear = True
+    pool: bool = False
+
+    def path(self, data: Data, settings: Settings) -> Fitted:
+        assert data.source is not None
+        rows = _pool(data, data.source) if self.pool else data.source
+        first = self.learner.path(rows, for_source(settings))
+        residuals = np.moveaxis(data.y[:, :, None] - first(data.X), -1, 0)
+        each = spans(len(settings), len(settings) // len(residuals))
+        second = side_by_side(
+            [
+                self.learner.path(replace(data, y=y, source=None), settings[some])
+                for y, some in zip(residuals, each, strict=True)
+            ]
+        )
+        return Fitted(lambda T: first(T) + second(T), solves=[first, second])
+
     def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
-        first = self.on_source(source, settings)
+        rows = self.together(target, source, settings) if self.pool else source
+        first = self.on_source(rows, settings)
         both = two_phase(self.learn(target, settings), first, target.X, target.y)
         return _phases(both, first, both.offset)
+
+
+@dataclass(frozen=True)
+class PooledOffset(Offset):
+    """The learner on the sources, at source_lam, plus the learner on the target's residuals."""
+
+    pool: Annotated[bool, About("whether the first phase has the target's rows too")] = False
+
+    def __post_init__(self) -> None:
+        if self.pool not in (True, False):
+            raise ValueError("pool must be true or false.")
+
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        first = shape.n_source + shape.n * self.pool
+        super().check(shape._replace(n_source=first), settings, X)
 
 
 class Guarded(Strategy):

@@ -98,28 +98,30 @@ class Centred(Wrapper):
         return replace(fitted, predict=lambda T: intercept + fitted(T))
 
 
+def scaling(X: FloatArray, others: FloatArray, indicators: Sequence[bool]) -> Predictor:
+    # A feature that varies only by rounding says nothing, so its value elsewhere must not
+    # count. Other rows give the size of one that is about 0 in these.
+    size = np.maximum(np.abs(X).max(axis=0), np.median(np.abs(others[:1000]), axis=0))
+    varies, mean = np.ptp(X, axis=0) > ROUNDING * size, X.mean(axis=0)
+    factors = 1 / np.where(varies, np.where(indicators, 1, X.std(axis=0)), np.inf)
+    return lambda rows: np.asarray((rows - mean) * factors)
+
+
 @dataclass(frozen=True, eq=False)
 class Standardised(Wrapper):
     """On features of mean 0 and variance 1 over the rows that it is given.
 
-    indicators  the columns that stand for a level. Scaled up, a rare one would isolate its rows
+    indicators  the columns that stand for a level. Scaled up, a rare one would isolate its rows.
+                None leaves every column as it is
     group       labels the rows that are copies of one another
     """
 
-    indicators: Sequence[bool]
+    indicators: Sequence[bool] | None
     group: Callable[[FloatArray], Indices]
 
     def fit(self, data: Data, settings: Settings) -> Fitted:
         X, others = data.X, data.X if data.unlabelled is None else data.unlabelled()
-        # A feature that varies only by rounding says nothing, so its value elsewhere must not
-        # count. Other rows give the size of one that is about 0 in these.
-        size = np.maximum(np.abs(X).max(axis=0), np.median(np.abs(others[:1000]), axis=0))
-        varies, mean = np.ptp(X, axis=0) > ROUNDING * size, X.mean(axis=0)
-        factors = 1 / np.where(varies, np.where(self.indicators, 1, X.std(axis=0)), np.inf)
-
-        def scaled(rows: FloatArray) -> FloatArray:
-            return np.asarray((rows - mean) * factors)
-
+        scaled = np.asarray if self.indicators is None else scaling(X, others, self.indicators)
         groups = self.group(X)
         rows = Data(scaled(X), data.y, data.weights, unlabelled=lambda: scaled(others))
         rows = replace(rows, groups=groups if groups.any() else None).rows(data.row_weights > 0)
