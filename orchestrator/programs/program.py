@@ -13,7 +13,7 @@ from orchestrator.programs.own_edits import NUMERICAL, own_edits, own_source
 from orchestrator.programs.part_registry import Bound, Registry, Variables
 from orchestrator.programs.registry import built_in
 from orchestrator.programs.scratch import scratch
-from orchestrator.programs.signature import Parameter, Signature, read_signature
+from orchestrator.programs.signature import CLIENT, Parameter, Signature, read_signature
 
 EXPERIMENT = "experiment"
 """The unit of code that every cell uses. The others are plug-ins and input files."""
@@ -139,7 +139,7 @@ class Program:
                 cell = {**values, **dict.fromkeys(self.open_in(name), 1)}
                 bound = tuple(self._bound(registry, text, cell) for text in texts)
                 arguments[name] = bound if registry.names_outputs else bound[0]
-            elif self.signature.takes(name):
+            elif self.signature.takes(name) or name == CLIENT:
                 arguments[name] = self._argument(name, value)
         return arguments
 

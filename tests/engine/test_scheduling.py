@@ -79,13 +79,14 @@ def test_a_cell_that_fits_nowhere_is_named_before_anything_starts(lab):
     assert not lab.cube.exists()
 
 
-def test_a_spread_cell_gets_the_whole_cluster(lab):
+@pytest.mark.parametrize("more", [{}, {"sizes": {"value": [1, 2]}}], ids=["plain", "with a list"])
+def test_a_spread_cell_gets_the_whole_cluster(lab, more):
     lab.write(
         "mine.py",
         """
-        def run(n, client=None):
+        def run(n, sizes=(), client=None):
             return {"workers": len(client.nthreads()) if client else 0}
         """,
     )
-    lab.study({"n": [1, 2, 3]}, spread="n >= 3")
+    lab.study({"n": [1, 2, 3], **more}, spread="n >= 3")
     assert lab.submit()["workers"].values.tolist() == [0, 0, 2]
