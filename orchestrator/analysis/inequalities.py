@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -72,7 +71,7 @@ def _limit(claim: Excess, sign: int, risk: Array | float, exact: bool) -> Limit:
     if jointly:
         index, tail = _pooled(index, varies), replace(tail, shape=_pooled(tail.shape, varies))
 
-    def sampling(count: Array | float) -> Any:
+    def sampling(count: Array | float) -> Array:
         limits = [side.at(risk, count, jointly) for side in sides]
         return np.where(certain, whole.mean, np.min(limits, 0))
 
@@ -88,7 +87,7 @@ def _limit(claim: Excess, sign: int, risk: Array | float, exact: bool) -> Limit:
     )
 
 
-def _pooled(index: Array, varies: Array) -> Any:
+def _pooled(index: Array, varies: Array) -> Array:
     """Among many points with heavy tails some look light by luck, and just those have low means."""
     typical = index.sum(-1, keepdims=True) / np.maximum(varies.sum(-1, keepdims=True), 1)
     return np.where((typical > HEAVY) & varies, np.maximum(index, typical), index)

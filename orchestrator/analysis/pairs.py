@@ -1,7 +1,6 @@
 """Paired comparisons: two sets of values that share their replicates' random draws."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -132,5 +131,5 @@ def with_doubts(fields: Fields, error: xr.Variable, baseline_error: xr.Variable)
     }
 
 
-def _log_ratio(one: Array, other: Array) -> Any:
+def _log_ratio(one: Array, other: Array) -> Array:
     return np.log(one) - np.log(other)

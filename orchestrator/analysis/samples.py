@@ -116,7 +116,7 @@ def decide_pair(
     The sides of an order are other cells, so that an event on one is no event on the other.
     """
 
-    def at(cells: Array, values: Any) -> Array:
+    def at(cells: Array, values: Array) -> Array:
         return np.asarray(scope.on_grid(values).flat[cells])
 
     sides = []

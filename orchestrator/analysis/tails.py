@@ -19,7 +19,7 @@ CANCELLED = 0.6
 TAIL_SEEN = 20  # with fewer replicates, the fault is more likely theirs than the tail's
 
 
-def tail_size(count: Array | float) -> Any:
+def tail_size(count: Array | float) -> Array:
     """How many of the largest replicates make up the tail."""
     return np.maximum(np.minimum(np.ceil(1.6 * np.sqrt(count)), count // 2.5), 1).astype(int)
 
@@ -61,7 +61,7 @@ class Tail:
         # Counts and rare events repeat their values, and have a limit of their own.
         continuous = 2 * (np.diff(top) < 0).sum(-1, keepdims=True) > size
 
-        def hill(origin: Array) -> Any:
+        def hill(origin: Array) -> Array:
             index = np.log((top - origin) / (start - origin)).sum(-1, keepdims=True) / size
             return np.where(continuous & (count > 4) & np.isfinite(index), index, 0)
 
@@ -72,7 +72,7 @@ class Tail:
         found = count, start, excess, start - origin, hill(origin), hill(zero)
         return cls(*(each[..., 0] for each in found))
 
-    def allowance(self, risk: Array | float, index: Array) -> Any:
+    def allowance(self, risk: Array | float, index: Array) -> Array:
         """How far the mean would rise if the tail were Pareto's, as heavy as is plausible.
 
         It is nothing for a shape that normal replicates show by luck. Less evidence will do if
@@ -113,7 +113,7 @@ def is_heavy(values: Array) -> Any:
     return is_unbounded(tail.index, tail.count, RISK) & (tail.count >= TAIL_SEEN)
 
 
-def hidden_rise(one: Array, other: Array, risk: float) -> Any:
+def hidden_rise(one: Array, other: Array, risk: float) -> Array:
     """What a tail may add to the mean of a difference: infinity, if it is heavy."""
     tail, index = Tail.of(one - other), paired_index(one, -other)
     unbounded = is_unbounded(index, tail.count, risk)
