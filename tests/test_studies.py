@@ -39,6 +39,8 @@ CLOSE_CALLS = {
     ("satl_rates", "Theorem 3.1"),
     ("satl_saturation", "A rough Matérn kernel saturates"),
     ("satl_saturation", "A smooth kernel does not"),
+    ("shift_bias_rate", "Corollary 4.5.1"),
+    ("shift_bias_rate", "Theorem 4.6"),
     ("shift_linearization", "Lemma 4.2"),
 }
 
@@ -76,6 +78,8 @@ def test_a_ready_study_runs_and_reaches_its_verdicts(lab, spec):
         elif "slope" in (found := verdict.numbers):
             least, most = allowed_slopes(found)
             assert least <= found["slope"] <= most or found["se"] < 0.075, str(verdict)
+        elif "smaller" in found:
+            assert found["smaller"] < found["larger"], str(verdict)
         else:
             assert (found["ratio"] > 1) == is_false, str(verdict)
 
