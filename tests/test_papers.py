@@ -13,6 +13,16 @@ PAPERS = sorted((ROOT / "studies" / "papers").glob("*.yaml"))
 # Fewer labels, with those that the study's entries select.
 SMALLER = {
     "bounded_ratio": {"n": [50, 80], "B": [2, 6], "weights": ["1"]},
+    "covariance_ranks": {"n": [15, 90], "r": [30, 60]},
+    "digits_curve": {"n": [20, 40], "keep": "target in [3, 8]"},
+    "just_interpolate": {"n": 30, "keep": ["target in [3, 8]", "target in [4, 7]"]},
+    "negative_lam": {"n": 80, "d": 20},
+    "outside_the_rkhs": {"n": [50, 100]},
+    "relu_features": {"n": 30, "d": 10, "N": [10, 30, 60], "n_test": 50},
+    "scaling_laws": {"n": [20, 40, 640], "N": [20, 40, 640], "d": 60},
+    "several_sources": {"n_source": 10, "h": [0.05, 1], "lam": [1e-4, 0.1]},
+    "sup_norm": {"n": [50, 100]},
+    "when_to_weight": {"n": 30, "lam": [1e-4, 1e-2]},
     "divide_and_conquer": {"n": [256, 8192], "parts": [1, 4]},
     "early_stopping": {"n": [25, 50], "t": [1, 100]},
     "gcv": {"n": [50, 250]},
