@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.inputs import Axes, Law, Normal, Rademacher, Sphere, Uniform
-from orchestrator.parts.series import Sum, cut, on_interval, terms_of
+from orchestrator.parts.series import SeriesSum, cut, on_interval, terms_of
 from orchestrator.programs.part_registry import Expression
 from orchestrator.streams import stream
 from solvers.arrays import FloatArray, floats, points, spans
@@ -32,7 +32,7 @@ _POLES = 16  # of a random harmonic; with one alone, its tails would be heavy
 
 
 @dataclass(frozen=True, eq=False)
-class Expansion:
+class KernelExpansion:
     """Σ coefficientsⱼ·k(centersⱼ, x)."""
 
     kernel: Kernel
@@ -57,7 +57,7 @@ def slopes_of(f: Truth, d: int, *laws: Law) -> FloatArray | None:
     """None unless f is linear. A formula is tried on many rows of each law."""
     if isinstance(f, Slopes):
         return f.slopes
-    if isinstance(f, Expansion) and type(f.kernel) is Linear:
+    if isinstance(f, KernelExpansion) and type(f.kernel) is Linear:
         return f.coefficients @ f.centers
     drawn = [law.sample(stream(0, "probe"), 20_000 // d + 8, d) for law in laws]
     rows = np.vstack(drawn + [law.probe(d) for law in laws])
@@ -94,7 +94,7 @@ class OnLine(Eigensystem):
     most = 256  # further Hermite functions lie where a normal density underflows
 
     def function(self, coefficients: FloatArray, seed: int) -> Truth:
-        return Sum(self.line, coefficients)
+        return SeriesSum(self.line, coefficients)
 
 
 class OnInterval(OnLine):
@@ -188,7 +188,7 @@ class OnSphere(Eigensystem):
             return f, 0.0
         if isinstance(f, Slopes) and (norm := np.linalg.norm(f.slopes)):
             return Zonal(f.slopes[None] / norm, np.array([[0], [norm * radius]])), 0.0
-        if isinstance(f, Expansion):
+        if isinstance(f, KernelExpansion):
             traces = self.spectrum(degrees)[0] * spectra.multiplicities(self.d, degrees)
             return Zonal(f.centers / radius, np.outer(traces, f.coefficients)), 0.0
         rows = self.law.probe(self.d)

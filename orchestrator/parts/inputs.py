@@ -140,7 +140,7 @@ class Uniform(Law):
 
 
 @dataclass(frozen=True)
-class Grid(Uniform):
+class Lattice(Uniform):
     """Equally spaced: xᵢ = i/n on [0, 1], or a lattice if d > 1. Risks are under its limit."""
 
     is_shuffled = False
@@ -234,7 +234,7 @@ class Sphere(Law):
 
 
 @dataclass(frozen=True)
-class Density(Law):
+class FormulaDensity(Law):
     """Independent coordinates on [0, 1], whose density is this formula of x, up to a constant."""
 
     formula: Annotated[Expression, Variables("x")]
@@ -347,11 +347,11 @@ INPUTS: Registry[Law] = Registry(
     "law",
     {
         "uniform": f"{__name__}:Uniform",
-        "grid": f"{__name__}:Grid",
+        "grid": f"{__name__}:Lattice",
         "normal": f"{__name__}:Normal",
         "rademacher": f"{__name__}:Rademacher",
         "sphere": f"{__name__}:Sphere",
-        "density": f"{__name__}:Density",
+        "density": f"{__name__}:FormulaDensity",
     },
     adapt=_own,
 )

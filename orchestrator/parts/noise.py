@@ -32,7 +32,7 @@ class NoiseLaw:
         return scale
 
 
-class Gaussian(NoiseLaw):
+class NormalNoise(NoiseLaw):
     """Standard normal."""
 
     is_symmetric = True
@@ -62,7 +62,7 @@ class Laplace(NoiseLaw):
         return rng.laplace(0, math.sqrt(0.5), shape)
 
 
-class Uniform(NoiseLaw):
+class UniformNoise(NoiseLaw):
     """Uniform on [−√3, √3]."""
 
     is_symmetric = True
@@ -71,7 +71,7 @@ class Uniform(NoiseLaw):
         return rng.uniform(-math.sqrt(3), math.sqrt(3), shape)
 
 
-class Exponential(NoiseLaw):
+class ExponentialNoise(NoiseLaw):
     """Standard exponential, less 1. It is skewed."""
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
@@ -123,11 +123,11 @@ def _own(function: Callable[..., Any]) -> NoiseLaw:
 NOISE_LAWS: Registry[NoiseLaw] = Registry(
     "noise law",
     {
-        "normal": f"{__name__}:Gaussian",
+        "normal": f"{__name__}:NormalNoise",
         "student": f"{__name__}:Student",
         "laplace": f"{__name__}:Laplace",
-        "uniform": f"{__name__}:Uniform",
-        "exponential": f"{__name__}:Exponential",
+        "uniform": f"{__name__}:UniformNoise",
+        "exponential": f"{__name__}:ExponentialNoise",
         "labels": f"{__name__}:Labels",
     },
     adapt=_own,

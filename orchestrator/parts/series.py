@@ -57,7 +57,7 @@ def cut(formula: Expression, index: str, first: int, most: int) -> tuple[FloatAr
 
 
 @dataclass(frozen=True, eq=False)
-class Sum:
+class SeriesSum:
     """Σ cⱼφⱼ on a line: `terms` at every point, and `octaves` near the `poles` alone.
 
     A smooth window on one octave of smooth coefficients gives a function that vanishes except near
@@ -87,21 +87,21 @@ class Sum:
         return values
 
 
-def on_interval(formula: Expression, line: Line, most: int) -> tuple[Sum, float]:
+def on_interval(formula: Expression, line: Line, most: int) -> tuple[SeriesSum, float]:
     """The whole of a series in sines and cosines, if it is smooth in j; and what is left out."""
     terms, left_out = cut(formula, "j", 1, most)
     head = _FIRST_OCTAVE
     while 9 * head // 4 < len(terms) and not _is_smooth(formula, 3 * head // 4):
         head *= 2
     if 9 * head // 4 >= len(terms):
-        return Sum(line, terms), left_out
+        return SeriesSum(line, terms), left_out
     terms, octaves = _windowed(formula, head)
     reach, modes, coefficients = octaves[0]
     candidates = np.arange(_PERIOD // 2 + 1) / (_PERIOD // 2)
     around = np.clip(candidates[:, None] + reach / _WIDTH * np.array([-0.3, -0.1, 0.1, 0.3]), 0, 1)
     heights = np.abs(line.functions(around.ravel(), modes) @ coefficients).reshape(around.shape)
     poles = candidates[heights.max(axis=1) > 1e-6 * heights.max()]
-    return Sum(line, terms, octaves, tuple(poles)), 10 * float(tails(formula, "j", 1)[-1])
+    return SeriesSum(line, terms, octaves, tuple(poles)), 10 * float(tails(formula, "j", 1)[-1])
 
 
 @lru_cache(maxsize=64)

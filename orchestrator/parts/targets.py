@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
-from orchestrator.parts.eigensystems import WHERE_KNOWN, Expansion, Slopes, eigensystem
+from orchestrator.parts.eigensystems import WHERE_KNOWN, KernelExpansion, Slopes, eigensystem
 from orchestrator.parts.eigensystems import Truth as Truth
 from orchestrator.parts.inputs import Law
 from orchestrator.parts.sample_paths import GRID, sample_path, unresolved_variance
@@ -102,7 +102,7 @@ class KernelSum(Target):
         coefficients = rng.standard_normal(self.terms)
         centers = domain.law.sample(rng, self.terms, domain.d)
         coefficients /= np.sqrt(coefficients @ domain.kernel(centers, centers) @ coefficients)
-        return Expansion(domain.kernel, centers, coefficients)
+        return KernelExpansion(domain.kernel, centers, coefficients)
 
 
 @dataclass(frozen=True)

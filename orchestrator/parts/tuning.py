@@ -10,7 +10,7 @@ from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Settings, Shape, Solve
 from orchestrator.parts.estimators.base import Estimator
 from orchestrator.parts.estimators.own import call_own
-from orchestrator.parts.estimators.spectral import Ridge, needs_decomposing
+from orchestrator.parts.estimators.spectral import RidgeRegression, needs_decomposing
 from orchestrator.programs.interface import About, required_after
 from orchestrator.programs.part_registry import Part, Registry
 from solvers.arrays import FloatArray, Mask
@@ -146,7 +146,7 @@ class PseudoLabel(Rule):
         assert data.unlabelled is not None
         T, [(train, held)] = data.unlabelled(), HoldOut().splits(len(data.X))
         light = trial.settings.at(np.array([0.1 / held.sum()]))
-        labels = Ridge().fit(replace(data.rows(held), weights=None), light)(T)
+        labels = RidgeRegression().fit(replace(data.rows(held), weights=None), light)(T)
         return np.asarray(np.square(trial.fit(train)(T) - labels).mean(axis=0))
 
 

@@ -48,7 +48,7 @@ class Expression:
 
 
 @dataclass(frozen=True, eq=False)
-class Bound:
+class BoundCall:
     """A call whose arguments have been worked out for one cell."""
 
     text: str
@@ -62,12 +62,12 @@ class Bound:
         return self.text
 
 
-Part = str | Bound | PlugIn
-"""A study gives an experiment a `Bound`. A direct call may give text, or a function."""
+Part = str | BoundCall | PlugIn
+"""A study gives an experiment a `BoundCall`. A direct call may give text, or a function."""
 
 
 def is_own(part: Part | None) -> bool:
-    return part.is_own if isinstance(part, Bound) else callable(part)
+    return part.is_own if isinstance(part, BoundCall) else callable(part)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +117,13 @@ class Registry(Generic[Made]):
             f"Your own is written file.py:function.{formula}"
         )
 
-    def bind(self, text: str, cell: Mapping[str, Any], own: PlugIn | None = None) -> Bound:
+    def bind(self, text: str, cell: Mapping[str, Any], own: PlugIn | None = None) -> BoundCall:
         """`own` is the user's function that the text names, if it names one."""
         return self._bind(self.read(text), text, cell, own)
 
     def at(self, part: Part, **variables: Any) -> Part:
         """The part with these values of the names that its parameter's `Variables` leaves open."""
-        if isinstance(part, Bound):
+        if isinstance(part, BoundCall):
             return self.bind(
                 part.text, {**part.cell, **variables}, part.function if part.is_own else None
             )
@@ -131,7 +131,7 @@ class Registry(Generic[Made]):
 
     def _bind(
         self, part: PartText, text: str, cell: Mapping[str, Any], own: PlugIn | None
-    ) -> Bound:
+    ) -> BoundCall:
         if part.terms:
             terms = tuple(
                 Expression(each, tuple(cell.items()))()
@@ -140,9 +140,9 @@ class Registry(Generic[Made]):
                 for each in part.terms
             )
             given = {
-                k: v for t in terms[::-1] if isinstance(t, Bound) for k, v in t.keywords.items()
+                k: v for t in terms[::-1] if isinstance(t, BoundCall) for k, v in t.keywords.items()
             }
-            return Bound(text, _OPERATIONS[part.head], terms, given, False, cell)
+            return BoundCall(text, _OPERATIONS[part.head], terms, given, False, cell)
         try:
             positional = tuple(value_at(argument, cell) for argument in part.positional)
             keywords = {
@@ -151,7 +151,7 @@ class Registry(Generic[Made]):
             }
         except InputError as error:
             raise InputError(f"in the {self.kind} {text}, {error}") from None
-        return Bound(
+        return BoundCall(
             text, own or self.factory(part.head), positional, keywords, own is not None, cell
         )
 
@@ -164,7 +164,9 @@ class Registry(Generic[Made]):
         """`defaults` are the experiment's. They replace a built-in part's own defaults."""
         bound = self._bound(part)
         terms = () if bound.is_own else bound.positional
-        terms = tuple(self.make(t, **defaults) if isinstance(t, Bound) else float(t) for t in terms)
+        terms = tuple(
+            self.make(t, **defaults) if isinstance(t, BoundCall) else float(t) for t in terms
+        )
         try:
             if bound.is_own:
                 return self.adapt(_own(bound))
@@ -185,12 +187,12 @@ class Registry(Generic[Made]):
         text = part if isinstance(part, str) else self.name(part)
         return text.partition("(")[0].rpartition(":")[2].strip()
 
-    def _bound(self, part: Part) -> Bound:
+    def _bound(self, part: Part) -> BoundCall:
         if isinstance(part, str):
             return self.bind(part, {})
-        if isinstance(part, Bound):
+        if isinstance(part, BoundCall):
             return part
-        return Bound(getattr(part, "__name__", repr(part)), part, (), {}, is_own=True)
+        return BoundCall(getattr(part, "__name__", repr(part)), part, (), {}, is_own=True)
 
     def _parameter(self, part: PartText, key: str) -> Parameter:
         if part.is_own:
@@ -297,7 +299,7 @@ def _checked(value: Any, parameter: Parameter) -> Any:
     return value
 
 
-def _own(bound: Bound) -> Any:
+def _own(bound: BoundCall) -> Any:
     """A user's function, given all its arguments, returns the part. Otherwise it is the part."""
     signature = inspect.signature(bound.function)
     try:

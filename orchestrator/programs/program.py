@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.programs.importing import FrozenFunction
 from orchestrator.programs.interface import Traits
 from orchestrator.programs.own_edits import NUMERICAL, own_edits, own_source
-from orchestrator.programs.part_registry import Bound, Registry, Variables
+from orchestrator.programs.part_registry import BoundCall, Registry, Variables
 from orchestrator.programs.registry import built_in
 from orchestrator.programs.scratch import scratch
 from orchestrator.programs.signature import CLIENT, Parameter, Signature, read_signature
@@ -143,7 +143,7 @@ class Program:
                 arguments[name] = self._argument(name, value)
         return arguments
 
-    def _bound(self, registry: Registry[Any], text: str, cell: Mapping[str, Any]) -> Bound:
+    def _bound(self, registry: Registry[Any], text: str, cell: Mapping[str, Any]) -> BoundCall:
         return registry.bind(text, cell, self._load(text) if text in self.attachments else None)
 
     def _argument(self, name: str, value: Any) -> Any:

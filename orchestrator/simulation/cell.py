@@ -19,7 +19,7 @@ from orchestrator.parts.estimators.wrappers import Tuned
 from orchestrator.parts.scores import SCORES, Score, ScoreParts
 from orchestrator.parts.tuning import TUNING, Rule, Untuned
 from orchestrator.programs.interface import TOL, About, Traits, vectorized
-from orchestrator.programs.part_registry import Bound, Part, Registry
+from orchestrator.programs.part_registry import BoundCall, Part, Registry
 from solvers.arrays import FloatArray
 from solvers.kernels.base import Kernel
 from solvers.smoother import Solving
@@ -107,7 +107,7 @@ class Cell:
         """As a user's parts are offered them. A path would lead one to the test rows."""
         named = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
-            name: value.text if isinstance(value, Bound) else value
+            name: value.text if isinstance(value, BoundCall) else value
             for name, value in named.items()
             if not (name.startswith("_") or isinstance(value, Path))
         }

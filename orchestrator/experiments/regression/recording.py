@@ -9,7 +9,7 @@ from orchestrator.errors import InputError
 from orchestrator.parts.data import Fitted, Settings, Shape
 from orchestrator.parts.eigensystems import (
     WHERE_KNOWN,
-    Expansion,
+    KernelExpansion,
     OnCoordinates,
     OnLine,
     OnSphere,
@@ -111,7 +111,7 @@ def _mode_errors(
     assert isinstance(system, OnSphere)
     truth = system.harmonics(sample.wanted)[0]
     coefficients = estimator.measure(sample.data, settings).coefficients
-    fits = (Expansion(sample.kernel, sample.X, each) for each in coefficients.T)
+    fits = (KernelExpansion(sample.kernel, sample.X, each) for each in coefficients.T)
     gaps_by_degree = [system.harmonics(f)[0].minus(truth, _DEGREES).powers() for f in fits]
     return 0, np.transpose(gaps_by_degree)
 

@@ -18,7 +18,7 @@ from orchestrator.experiments.regression.theory import Drawn, Theory, theory_for
 from orchestrator.parts.data import Fitted, Settings
 from orchestrator.parts.eigensystems import Truth, slopes_of
 from orchestrator.parts.estimators import EstimatorPart
-from orchestrator.parts.estimators.transfer import Guarded, Offset, SourceOnly
+from orchestrator.parts.estimators.transfer import GuardedOffset, Offset, SourceOnly
 from orchestrator.parts.inputs import INPUTS, LOW_DIMENSION, MAX_CORRELATED, InputsPart, Sphere
 from orchestrator.parts.kernels import KERNELS, KernelPart
 from orchestrator.parts.noise import NOISE_LAWS, Labels
@@ -283,7 +283,7 @@ class Regression(Simulation):
             raise InputError("labels have their own noise. Leave noise_scale out.")
         if "gradient_error" in self.named_scores and isinstance(sample.q, Sphere):
             raise InputError("gradient_error needs inputs that fill a region, and not a sphere.")
-        has_phases = isinstance(self.method, SourceOnly | Offset | Guarded)
+        has_phases = isinstance(self.method, SourceOnly | Offset | GuardedOffset)
         if has_phases and {"truth", "test law"} & {*self.rule.needs}:
             raise InputError("a phase of transfer has no known truth. Tune it by cv, loo or gcv.")
         if (self.is_tuned or set(self.record) - {"theory", "fit"}) and sample.is_weightless:

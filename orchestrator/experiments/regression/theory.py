@@ -16,7 +16,7 @@ from orchestrator.parts.eigensystems import OnCoordinates, OnSphere, eigensystem
 from orchestrator.parts.estimators.base import Estimator
 from orchestrator.parts.estimators.cheaper import RandomFeatures
 from orchestrator.parts.estimators.transfer import Pooled, SourceOnly, TargetOnly, for_source
-from orchestrator.parts.inputs import LOW_DIMENSION, MAX_CORRELATED, Grid, Law
+from orchestrator.parts.inputs import LOW_DIMENSION, MAX_CORRELATED, Lattice, Law
 from orchestrator.parts.noise import Labels
 from orchestrator.parts.quadrature import Panels, Quadrature
 from orchestrator.simulation.pooling import TESTS, NoPrediction, check_pool, from_pools, pool_size
@@ -56,7 +56,7 @@ def theory_for(
         raise NoPrediction(
             "it describes ridge, source_only, pooled and features, without rank or tune."
         )
-    if any(isinstance(each.p, Grid) for each in strata):
+    if any(isinstance(each.p, Lattice) for each in strata):
         raise NoPrediction("it is for inputs that are drawn at random, and a grid is not.")
     if "estimated_ratio" in sample.ratios_read:
         raise NoPrediction("it needs weights that are a fixed function of x, such as ratio.")

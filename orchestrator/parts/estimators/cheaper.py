@@ -9,7 +9,7 @@ import numpy as np
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Decompositions, Fitted, KnownError, Settings, Shape
 from orchestrator.parts.estimators.base import LinearEstimator, Smoothers
-from orchestrator.parts.estimators.spectral import Ridge, Spectral
+from orchestrator.parts.estimators.spectral import RidgeRegression, Spectral
 from orchestrator.parts.inputs import Sphere
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
@@ -117,20 +117,22 @@ class Divided(LinearEstimator):
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         if shape.n < self.parts:
             raise InputError(f"its parts need {self.parts} rows, and it is fitted to {shape.n}.")
-        Ridge().check(self._largest(shape), settings, X)
+        RidgeRegression().check(self._largest(shape), settings, X)
 
     def is_exact(self, shape: Shape, settings: Settings) -> bool:
-        return Ridge().is_exact(self._largest(shape), settings)
+        return RidgeRegression().is_exact(self._largest(shape), settings)
 
     def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
         coefficients = 8 * shape.n * columns * len(settings)
-        return Ridge().memory(self._largest(shape), settings, columns) + coefficients
+        return RidgeRegression().memory(self._largest(shape), settings, columns) + coefficients
 
     def smoothing_memory(self, shape: Shape, settings: Settings) -> float:
-        return Ridge().smoothing_memory(self._largest(shape), settings)
+        return RidgeRegression().smoothing_memory(self._largest(shape), settings)
 
     def path(self, data: Data, settings: Settings) -> Fitted:
-        paths = [Ridge().path(data.rows(rows), at) for rows, at in self._split(data, settings)]
+        paths = [
+            RidgeRegression().path(data.rows(rows), at) for rows, at in self._split(data, settings)
+        ]
         return Fitted(lambda T: np.asarray(sum(f(T) for f in paths) / self.parts), solves=paths)
 
     def smoothers(
@@ -143,7 +145,7 @@ class Divided(LinearEstimator):
         def smooth(T: FloatArray) -> FloatArray:
             total = np.zeros((len(T), k + 1, len(settings)))
             for rows, at in self._split(data, settings):
-                for some, part in Ridge().smoothers(data.rows(rows), at, test, sd[rows]):
+                for some, part in RidgeRegression().smoothers(data.rows(rows), at, test, sd[rows]):
                     total[..., some] += shares * part(T)
                     worst[some] = np.maximum(worst[some], part.error)
             return total

@@ -9,7 +9,7 @@ import numpy as np
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Fitted, Settings, Shape
 from orchestrator.parts.estimators.base import Estimator, LinearEstimator, Smoothers
-from orchestrator.parts.estimators.spectral import Ridge
+from orchestrator.parts.estimators.spectral import RidgeRegression
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.programs.interface import About
 from orchestrator.streams import stream
@@ -119,15 +119,15 @@ class _Rescheduled(LinearEstimator):
         super().check(shape, self.schedule(settings, shape.n, shape.d), X)
 
     def fit(self, data: Data, settings: Settings) -> Fitted:
-        return Ridge().fit(data, self.schedule(settings, *data.X.shape))
+        return RidgeRegression().fit(data, self.schedule(settings, *data.X.shape))
 
     def path(self, data: Data, settings: Settings) -> Fitted:
-        return Ridge().path(data, self.schedule(settings, *data.X.shape))
+        return RidgeRegression().path(data, self.schedule(settings, *data.X.shape))
 
     def smoothers(
         self, data: Data, settings: Settings, test: Quadrature, sd: FloatArray
     ) -> Smoothers:
-        return Ridge().smoothers(data, self.schedule(settings, *data.X.shape), test, sd)
+        return RidgeRegression().smoothers(data, self.schedule(settings, *data.X.shape), test, sd)
 
 
 @dataclass(frozen=True)

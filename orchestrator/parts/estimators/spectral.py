@@ -156,7 +156,7 @@ class Spectral(LinearEstimator):
         return Fitted(path, solves=[path, floor])
 
 
-class Ridge(Spectral):
+class RidgeRegression(Spectral):
     """Kernel ridge regression, by the cell's solver. At λ = 0 it is the fit of least norm."""
 
     is_ridge = is_penalised = True
@@ -198,14 +198,14 @@ class Ridge(Spectral):
             yield np.array(left)[some], smoother
 
 
-class Flow(Spectral):
+class GradientFlow(Spectral):
     """Gradient flow until the time 1/λ: g(s) = (1 − exp(−s/λ))/s."""
 
     filter = filters.Flow()
 
 
 @dataclass(frozen=True)
-class Descent(Spectral):
+class GradientDescent(Spectral):
     """Gradient descent for t = round(1/(step·λ)) steps: g(s) = (1 − (1 − step·s)^t)/s."""
 
     step: Annotated[float, About("the step size", above=0)]
@@ -216,7 +216,7 @@ class Descent(Spectral):
 
 
 @dataclass(frozen=True)
-class Iterated(Spectral):
+class IteratedRidge(Spectral):
     """Ridge, repeated on its residuals: g(s) = (1 − (λ/(s + λ))^order)/s."""
 
     order: Annotated[int, About("the number of rounds", at_least=1)]
@@ -226,7 +226,7 @@ class Iterated(Spectral):
         return filters.Iterated(self.order)
 
 
-class Cutoff(Spectral):
+class SpectralCutoff(Spectral):
     """Spectral cut-off: g(s) = 1/s where s ≥ λ, and else 0."""
 
     filter = filters.Cutoff()

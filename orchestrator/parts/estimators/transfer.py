@@ -186,7 +186,7 @@ class PooledOffset(Offset):
         super().check(shape._replace(n_source=first), settings, X)
 
 
-class Guarded(Strategy):
+class GuardedOffset(Strategy):
     """Mixes satl with target_only by cross-validation, so that transfer does not hurt."""
 
     def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:

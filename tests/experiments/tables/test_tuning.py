@@ -6,7 +6,7 @@ from sklearn.preprocessing import StandardScaler
 import orchestrator
 from orchestrator.experiments.tables.table import LAMS, table
 from orchestrator.parts.data import Data, Settings
-from orchestrator.parts.estimators.spectral import Ridge
+from orchestrator.parts.estimators.spectral import RidgeRegression
 from orchestrator.parts.estimators.wrappers import Centred, Tuned
 from orchestrator.parts.tuning import CrossValidation
 from solvers import Gaussian
@@ -15,7 +15,7 @@ from solvers.smoother import Solving
 
 def losses(length_scale, X, y, weights, groups):
     settings = Settings(Gaussian(length_scale), Solving("auto", None, 1e-6, 10**9)).at(LAMS)
-    tuned = Tuned(Centred(Ridge()), CrossValidation(), list, is_hasty=True)
+    tuned = Tuned(Centred(RidgeRegression()), CrossValidation(), list, is_hasty=True)
     return tuned.losses(Data(X, y, weights, groups=groups), [settings])[0]
 
 
