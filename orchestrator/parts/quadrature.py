@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
@@ -17,7 +17,7 @@ constant, and whether it stands for a tail that is out of reach."""
 _POLE = 5  # a panel with a pole holds up to this many times what its nodes suggest
 _BLOCKS = 8
 _NARROWEST = 2.0**-42
-_SIMPSON, _FOURTH_DIFFERENCE = np.array([1, 4, 2, 4, 1]) / 12, np.array([1, -4, 6, -4, 1])
+_SIMPSON = np.array([1, 4, 2, 4, 1]) / 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Quadrature:
         return np.arange(float(len(self.nodes)))
 
     def errors(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The error of each column's integral, and how much of it each region accounts for."""
+        """The error of each integral, (functions, settings), and each region's part in it."""
         return np.zeros(values.shape[1:]), np.zeros((1, *values.shape[1:]))
 
     def unseen(
@@ -100,14 +100,14 @@ class Panels(Quadrature):
 
     def errors(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
         """From the rule on every other node. Panels err alike if smooth, and at random if rough."""
-        fives = _by_panel((values.T * self.density).T, ends=0)
-        gaps = (fives @ _FOURTH_DIFFERENCE).T * (np.diff(self.edges) / 12)
-        error = np.maximum(np.abs(gaps.sum(axis=-1)), 2 * np.linalg.norm(gaps, axis=-1))
-        return error.T + _mass_beyond(self.weights, self.beyond, values), 2 * np.abs(gaps.T)
+        gaps = _fourth_difference(values * self.density[:, None, None], ends=0)
+        gaps *= np.diff(self.edges)[:, None, None] / 12
+        error = np.maximum(np.abs(gaps.sum(axis=0)), 2 * np.linalg.norm(gaps, axis=0))
+        return error + _mass_beyond(self.weights, self.beyond, values), 2 * np.abs(gaps)
 
     def singularities(self, truth: FloatArray) -> FloatArray:
         """About the squared height of a jump or a pole in each panel, where it stands alone."""
-        rough = np.square(np.diff(_by_panel(truth), 3)).max(axis=1)
+        rough = np.square(np.diff(_by_panel(truth), 3, axis=0)).max(axis=0)
         return np.where(rough > 8 * np.convolve(rough, [1, 1, 0, 0, 0, 1, 1])[3:-3], rough, 0)
 
     def unseen(
@@ -119,14 +119,15 @@ class Panels(Quadrature):
         each: float,
     ) -> FloatArray:
         """A fit is most wrong at a pole or a jump of the truth, or in a spike at a row."""
-        seen = _by_panel(values).max(axis=-1)
-        rough = np.square(_by_panel(truth) @ _FOURTH_DIFFERENCE / 3)[:, None]
+        seen = reduce(np.maximum, _by_panel(values))
+        rough = np.square(_fourth_difference(truth) / 3)[:, None]
         heights, lone = np.zeros_like(seen), _POLE * self.singularities(truth)[:, None]
         heights[:, 0] = np.maximum(rough - 2 * _nearby(seen[:, 0]), lone)
         after = np.searchsorted(self.nodes[:, 0], rows[:, 0])
         inside = (after > 0) & (after < len(self.nodes))
         panels = after[inside] // 4
-        np.add.at(heights, panels, each * np.maximum(at_rows[inside] - 2 * seen[panels], 0) / 4)
+        if (spikes := at_rows[inside] - 2 * seen[panels]).max(initial=0) > 0:
+            np.add.at(heights, panels, each * np.maximum(spikes, 0) / 4)
         return np.asarray(self.masses[:, None, None] * heights)
 
     def refined(self, shares: FloatArray) -> "Panels | None":
@@ -146,17 +147,22 @@ def _quarters(edges: FloatArray) -> FloatArray:
     return np.column_stack(points).ravel()[1:]
 
 
-def _by_panel(values: FloatArray, ends: float | None = None) -> FloatArray:
-    """With a last axis over each panel's five nodes. Unset, the `ends` are as their neighbours."""
+def _by_panel(values: FloatArray, ends: float | None = None) -> list[FloatArray]:
+    """At each panel's first node, its second, and so on. Unset, `ends` are as their neighbours."""
     first, last = (v if ends is None else np.full_like(v, ends) for v in (values[:1], values[-1:]))
     whole = np.concatenate([first, values, last])
-    return np.lib.stride_tricks.sliding_window_view(whole, 5, axis=0)[::4]
+    return [whole[i : len(whole) - 4 + i : 4] for i in range(5)]
+
+
+def _fourth_difference(values: FloatArray, ends: float | None = None) -> FloatArray:
+    a, b, c, d, e = _by_panel(values, ends)
+    return np.asarray(a + e - 4 * (b + d) + 6 * c)
 
 
 def _nearby(values: FloatArray) -> FloatArray:
     """The largest within two panels on either side."""
     whole = np.concatenate([values[:1], values[:1], values, values[-1:], values[-1:]])
-    return np.asarray(np.max([whole[i : i + len(values)] for i in range(5)], axis=0))
+    return reduce(np.maximum, (whole[i : i + len(values)] for i in range(5)))
 
 
 def _mass_beyond(weights: FloatArray, beyond: Mask, values: FloatArray) -> FloatArray | float:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Settings, Shape
@@ -193,29 +194,28 @@ class Cell:
         for index in range(size):
             cells_of[tuple(column[index] for column in columns.values())].append(index)
 
-        found: dict[str, list[Any]] = defaultdict(lambda: [np.nan] * size)
+        found: dict[str, NDArray[Any]] = {}
         for labels, cells in cells_of.items():
             distinct, position = np.unique(swept[cells], return_inverse=True)
             own: dict[str, Any] = {self.SWEPT: distinct} if self.SWEPT else {}
             own |= zip(columns, labels, strict=True)
             for name, values in replace(self, **own, _fits=len(cells_of)).outputs().items():
                 each = per_setting(values, len(distinct))
-                for index, at in zip(cells, position, strict=True):
-                    found[name][index] = each[at]
+                found.setdefault(name, np.full(size, np.nan, each.dtype))[cells] = each[position]
         names = [name for name in (*self.TRAITS.outputs, *self.named_scores) if name in found]
         return {name: _shaped(found[name], shape) for name in names}
 
 
-def per_setting(values: Any, count: int) -> list[Any]:
+def per_setting(values: Any, count: int) -> NDArray[Any]:
     """From an output's numbers, or its list of arrays, of which one may serve every setting."""
-    each = values if isinstance(values, list) else list(np.ravel(values))
-    return each if len(each) == count else each * count
+    each = np.fromiter(values, object) if isinstance(values, list) else np.ravel(values)
+    return np.full(count, each, object if each.dtype == object else np.float64)
 
 
-def _shaped(values: list[Any], shape: tuple[int, ...]) -> Any:
+def _shaped(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
     if not shape:
         return values[0]
-    return values if any(getattr(each, "ndim", 0) for each in values) else np.array(values)
+    return list(values) if values.dtype == object else values
 
 
 def _name(kind: type[Cell]) -> str:

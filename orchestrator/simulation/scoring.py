@@ -163,7 +163,9 @@ class Scoring:
 
         def allowed(sizes: FloatArray) -> FloatArray:
             """No integral is worth refining below what the solver gets wrong."""
-            errors, risk = self.risk_tol * leniency * sizes, sizes[: len(parts)].sum(axis=0)
+            risk = sizes[: len(parts)].sum(axis=0)
+            left = np.fmax(self.risk_tol - _relative(2 * sample.left_out, risk), self.risk_tol / 3)
+            errors = left * leniency * sizes
             miss = _miss(np.fmax(solved.error, 100 * EPS), norm2 + risk)
             errors[: len(parts)] += _square_error(sizes[: len(parts)], miss) / 4
             return np.asarray(0.95 * errors + np.fmax(risk - leeway * (risk.min() + 1e-300), 0) / 2)
