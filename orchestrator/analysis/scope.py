@@ -129,6 +129,14 @@ class Scope:
         return single_axis(self.parameter(self.over), self.over)
 
     @property
+    def replicates_if_clear(self) -> str | None:
+        """For what a report adds unasked, which must not stop it."""
+        try:
+            return self.replicates
+        except InputError:
+            return None
+
+    @property
     def done(self) -> xr.DataArray:
         return self.marks >= Mark.GOOD.value
 

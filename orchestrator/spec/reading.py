@@ -227,7 +227,8 @@ def _check_names(
         for name in names:
             if not signature.takes(name) and name not in feeding:
                 hint = suggest(name, signature.parameters)
-                if "kernel" in signature.parameters and hint.startswith("Choose"):
+                may_be_a_parts = name == "length_scale" or hint.startswith("Choose")
+                if "kernel" in signature.parameters and may_be_a_parts:
                     hint = f"To pass it to a part, write gaussian(length_scale={name}). {hint}"
                 raise EntryError(
                     (section, name), f"is not a parameter of {keys.experiment}. {hint}"

@@ -77,7 +77,8 @@ def test_workers_listen_on_loopback_and_import_from_no_folder_of_another_users(r
         return {each.laddr.ip for each in sockets if each.status == "LISTEN"}, sys.path
 
     [(hosts, path)] = running.run(look).values()
-    folders = [Path(each) for each in path if "dask-scratch-space" in each]
+    # Other tests' workers run in this process, and leave their folders on its path.
+    folders = [Path(each) for each in {*path} - {*sys.path} if "dask-scratch-space" in each]
     assert hosts == {"127.0.0.1"} and folders
     for folder in folders:
         assert any(parent.stat().st_mode & 0o077 == 0 for parent in folder.parents)

@@ -20,7 +20,7 @@ from orchestrator.programs.part_registry import Part
 @orchestrator.vectorized("lam", "kernel")
 def run(lam, kernel: Annotated[Part, KERNELS]):
     assert kernel.dtype == object and kernel.shape == lam.shape
-    scale = [0 if part == "gaussian" else part.keywords["length_scale"] for part in kernel]
+    scale = [part.keywords.get("length_scale", 0) for part in kernel]
     return {"y": lam + scale, "together": np.full(len(lam), len(lam))}
 """
 

@@ -14,7 +14,7 @@ import solvers.nystrom.iterative as iterative
 from solvers import Gaussian, solve
 from solvers.blockwise.factor import LocalFactor, SpreadFactor
 from solvers.blockwise.plan import BlockwisePlan
-from solvers.blockwise.product import Product
+from solvers.blockwise.product import TiledProduct
 from solvers.linalg.kept import Keeper, store
 from solvers.linalg.pivoting import PivotedCholesky
 from solvers.linalg.routes import Route
@@ -169,7 +169,7 @@ def test_tiles_leave_room_in_a_worker_that_is_smaller_than_memory():
 
 def test_a_worker_that_dies_with_its_tiles_between_passes_is_made_up_for(monkeypatch):
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    expected, multiply, passes = predictions(Gaussian(0.3)), Product.__call__, []
+    expected, multiply, passes = predictions(Gaussian(0.3)), TiledProduct.__call__, []
 
     def losing_one(*arguments):
         passes.append(multiply(*arguments))
@@ -177,7 +177,7 @@ def test_a_worker_that_dies_with_its_tiles_between_passes_is_made_up_for(monkeyp
             os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
         return passes[-1]
 
-    monkeypatch.setattr(Product, "__call__", losing_one)
+    monkeypatch.setattr(TiledProduct, "__call__", losing_one)
     monkeypatch.setattr(BlockwisePlan, "max_rank", 64)
     with LocalCluster(n_workers=2, **local) as cluster, Client(cluster) as client:
         found = predictions(Gaussian(0.3), method="blockwise", client=client)

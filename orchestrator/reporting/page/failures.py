@@ -26,7 +26,7 @@ def failed_cells(scope: Scope, measured: Collection[str]) -> pd.DataFrame:
     for name in sorted({*measured} & {*scope.outputs}):
         with suppress(InputError):  # the entries that read it say what is wrong
             nan = scope.values(name).isnull()
-            lost = (nan & scope.done & ~nan.all(scope.replicates or [])).values
+            lost = (nan & scope.done & ~nan.all(scope.replicates_if_clear or [])).values
             causes[f"{name} is NaN, where other replicates have a value"] = lost
             failed |= lost
     index = np.nonzero(np.atleast_1d(failed))

@@ -31,7 +31,7 @@ def notices(scope: Scope) -> list[str]:
 
 def _copies(scope: Scope) -> int:
     """How many replicates repeat another. Counts and shares may well do so by chance."""
-    if scope.replicates not in scope.marks.dims or not scope.outputs:
+    if scope.replicates_if_clear not in scope.marks.dims or not scope.outputs:
         return 0
     done = scope.done.values.copy()
     cells = np.flatnonzero(done)
