@@ -175,7 +175,19 @@ def on_workers(n):
     return Row(name, two, "s", one, "one worker", n * n * 500, cores=2, note=note)
 
 
+def fill_the_cache():
+    from solvers import Linear
+    from solvers.linalg.kept import store
+    from solvers.linalg.products import Symmetric
+    from solvers.linalg.routes import Route
+
+    route, X = Route(Linear(), None, False, True), np.ones((1, 1))
+    for float32 in (False, True):
+        Symmetric(route, X, float32).terms(X, store(None), [0])
+
+
 def measure(quick):
+    in_fresh_process(fill_the_cache)
     shrink = 8 if quick else 1
     yield one_solve("Polynomial", 16_000 // shrink)
     yield one_solve("Polynomial", 32_000 // shrink)

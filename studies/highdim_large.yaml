@@ -15,6 +15,7 @@ grid:
   memory: 5e9                   # on each worker; at n = 50,000 the tiles of K are 5 GB in all
   seed: {count: 3}
 zip: [[solver, rank, record]]
+where: n < 20_000 or seed < 2   # a large sample varies little
 spread: n >= 20_000 and solver == "blockwise"
 labels: {bias2: squared bias, variance_theory: predicted}
 figures:
