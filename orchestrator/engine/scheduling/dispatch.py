@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 import numpy as np
 from distributed import Client
@@ -47,7 +47,8 @@ class Dispatcher:
         self.pool, self.ledger, self.backlog = pool, ledger, ledger.backlog
         self._keys = ((f"{name}-batches-0{pool.job.token}", index) for index in itertools.count())
         self._in_flight: dict[Future[Outcome], _InFlight] = {}
-        self._completed: SimpleQueue[Future[Outcome]] = SimpleQueue()
+        # A SimpleQueue waits for ever if a signal is handled just as its timeout passes.
+        self._completed: Queue[Future[Outcome]] = Queue()
         self._held: dict[Worker, list[_InFlight]] = defaultdict(list)
         self._launched: Counter[Worker] = Counter()
         self._transports: dict[Worker, Transport] = {}
