@@ -56,5 +56,9 @@ def test_each_command_on_the_page_says_what_became_of_its_cell(lab, stored):
         done = lab.command(*shlex.split(failure["replay"])[1:], cwd="/")
         assert done.returncode == 1 and said.pop(failure["cell"]["how"]) in done.stderr
     assert not said
-    again = lab.command(*shlex.split(summary["submit"])[1:], "--no-report", cwd="results")
+    submit = *shlex.split(summary["submit"])[1:], "--no-report"
+    # Cells run in the command's folder, where a relative name may be another file.
+    assert "through the file ./here.txt" in lab.command(*submit, cwd="results").stderr
+    lab.write("results/here.txt", "3")
+    again = lab.command(*submit, cwd="results")
     assert "4 cells: 1 kept, 3 failed before, nothing to compute" in again.stderr

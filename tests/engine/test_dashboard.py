@@ -39,10 +39,15 @@ def take_ticket():
         except FileExistsError:
             pass
 
+def allowed():
+    # By a bare descriptor: a file read as usual is an input, whose change would stop the run.
+    with open(os.open("allowed", os.O_RDONLY)) as file:
+        return int(file.read() or 0)
+
 def run(n: int, seed: int):
     ticket = take_ticket()
     held = np.ones(125_000_000 if ticket == 10 else 0)
-    while ticket >= int(open("allowed").read() or 0):
+    while ticket >= allowed():
         time.sleep(0.05)
     if ticket in (2, 3):
         raise ValueError("{MARKUP}")

@@ -29,5 +29,6 @@ def test_it_equals_a_local_cell_and_the_driver_draws_no_rows(monkeypatch):
         spread = regression(**CELL, client=dask)
     assert spread.keys() == local.keys()
     assert (spread.pop("solver_error") <= 1e-6).all()
+    assert (spread.pop("numerical_error") <= 0.01).all()
     for name, values in spread.items():
         np.testing.assert_allclose(values, local[name], rtol=1e-3, err_msg=name)

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from orchestrator.experiments.regression.regression import Regression
 from orchestrator.experiments.regression.theory import theory_for
 from tests.simulation import references
 
@@ -38,8 +39,9 @@ def test_predictions():
     cells, misses, stated = [], [], []
     for seed in range(SET_UPS // 5):
         cell, c = references.predicted_set_up(np.random.default_rng([2, seed]))
-        theory = theory_for(references.regression.traits.draw(**cell), RISK_TOL)
-        found, true = theory(cell["n"], cell["lam"], cell["noise"]), references.prediction(cell, c)
+        made = Regression(**cell)
+        theory = theory_for(made.sample, made.fitter, made.settings(), cell["lam"], RISK_TOL)
+        found, true = theory(cell["lam"]), references.prediction(cell, c)
         cells.append(cell)
         misses.append(max(abs(found.risk / true.risk - 1), abs(found.variance / true.variance - 1)))
         stated.append(found.error)
