@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
 X = RNG.random((1200, 3))
 Y, WEIGHTS = np.sin(5 * X[:, :2]), RNG.integers(0, 3, 1200)
-SOLVES = [{"method": "nystrom"}, {"rank": 40}, {"method": "blockwise", "memory": 5e6}]
+SOLVES = [{"method": "nystrom"}, {"rank": 40}, {"method": "blockwise", "memory": 6e6}]
 
 
 @pytest.fixture(scope="module")
