@@ -327,9 +327,14 @@ class _FeatureKernel(Kernel):
         return np.asarray(np.matmul(left, (left if B is A else self.features(B)).T, out=out))
 
 
-def feature_basis(features: Features, X: FloatArray, weights: FloatArray | None) -> Basis:
+def feature_basis(
+    features: Features,
+    X: FloatArray,
+    weights: FloatArray | None,
+    kind: type[FeatureBasis] = FeatureBasis,
+) -> Basis:
     """From the smaller of ΦᵀWΦ and W^½ΦΦᵀW^½."""
     rows = len(X) if weights is None else np.count_nonzero(weights)
     if features(X[:1]).shape[1] < rows:
-        return FeatureBasis(features, X, weights)
+        return kind(features, X, weights)
     return KernelBasis(_FeatureKernel(features), X, weights)

@@ -13,27 +13,55 @@ from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.linear import Linear
 from solvers.kernels.matern import Matern
 from solvers.kernels.periodic import Periodic, spline
-from solvers.spectral.bases import Features
+from solvers.spectral.bases import FeatureBasis, Features
+from solvers.spectral.filters import Filter
+from solvers.spectral.monomials import fades_out
 
 
-def nystrom_features(kernel: Kernel, centers: FloatArray) -> Features:
-    """An orthonormal basis, in the RKHS, of the span of the kernel at the centres."""
-    whitening = _inverse_root(kernel.matrix(centers, centers))
-    return lambda T: kernel.matrix(T, centers) @ whitening
+class Span:
+    """An orthonormal basis, in the RKHS, of some functions whose inner products are `gram`."""
+
+    def __init__(self, kernel: Kernel, functions: Features, gram: FloatArray) -> None:
+        values, vectors = eigh(gram)
+        self.kernel, self.functions, self.floor = kernel, functions, 4 * EPS * values[-1]
+        kept = values > self.floor
+        self.values, self.whitening = values[kept], vectors[:, kept] / np.sqrt(values[kept])
+
+    def __call__(self, T: FloatArray) -> FloatArray:
+        return np.asarray(self.functions(T) @ self.whitening)
 
 
-def sketch_features(kernel: Kernel, X: FloatArray, sketch: FloatArray) -> Features:
-    """The same for the functions K(·, X)·`sketch`, where `sketch` is (n, m)."""
+class SpanBasis(FeatureBasis):
+    """Its error allows for rounding in the inner products of functions that nearly depend."""
+
+    def __init__(self, span: Span, X: FloatArray, weights: FloatArray | None) -> None:
+        super().__init__(span, X, weights)
+        self.doubts = span.floor / 4 * self.eigenvalues * (1 / span.values @ self.vectors**2)
+        hidden = 1 - len(span.values) / len(span.whitening)
+        if hidden and fades_out(span.values[::-1], span.floor):
+            # Each direction that rounding hid had a share of what the span leaves of the kernel.
+            trace = self.weights @ span.kernel.diagonal(self.X) / self.n
+            self.rounding = hidden * abs(trace - self.eigenvalues.sum())
+
+    def _error(self, filter: Filter, lam: FloatArray) -> FloatArray:
+        """Rounding perturbs the penalty. This is its first-order effect on a fit to noise."""
+        gains = self.gains(filter, lam)
+        shares = self.eigenvalues[:, None] * gains
+        with np.errstate(all="ignore"):
+            moved = self.doubts @ (1 - shares) ** 2 * (self.doubts @ gains**2)
+            moved = np.nan_to_num(np.sqrt(moved / np.square(shares).sum(axis=0)))
+        return np.asarray(super()._error(filter, lam) + moved)
+
+
+def nystrom_features(kernel: Kernel, centers: FloatArray) -> Span:
+    """The span of the kernel at the centres."""
+    return Span(kernel, lambda T: kernel.matrix(T, centers), kernel.matrix(centers, centers))
+
+
+def sketch_features(kernel: Kernel, X: FloatArray, sketch: FloatArray) -> Span:
+    """The span of K(·, X)·`sketch`, where `sketch` is (n, m)."""
     sketched = Expansion(kernel, X, sketch[:, :, None])
-    at_rows = sketched(X)[:, :, 0]
-    whitening = _inverse_root(sketch.T @ at_rows)
-    return lambda T: sketched(T)[:, :, 0] @ whitening
-
-
-def _inverse_root(gram: FloatArray) -> FloatArray:
-    values, vectors = eigh(gram)
-    kept = values > 4 * EPS * values[-1]
-    return np.asarray(vectors[:, kept] / np.sqrt(values[kept]))
+    return Span(kernel, lambda T: sketched(T)[:, :, 0], sketch.T @ sketched(X)[:, :, 0])
 
 
 def random_features(kernel: Kernel, d: int, rank: int, rng: np.random.Generator) -> Features:

@@ -35,9 +35,17 @@ def test_a_released_cube_has_todays_numbers_and_grows(lab, name):
     xr.testing.assert_equal(fresh["status"].variable, stored["status"].variable)
     # That estimator now gets the cell's λ in place of its default.
     other = {"estimator": "own.py:smoother"} if name in ("sobolev_rate", "transfer") else {}
+    # Where Nyström's centres nearly coincide, the fit moves with the processor's rounding.
+    rounding = fresh["solver_error"].fillna(0).clip(max=1e-4) if "solver_error" in fresh else 0
     for output in set(stored) - {"solver_error", "cell_seconds", "cell_error", "cell_run"}:
-        now, then = (each[output].drop_sel(other).variable for each in (fresh, stored))
-        xr.testing.assert_allclose(now, then, 1e-6, 1e-12)
+        now, then = fresh[output], stored[output]
+        size = abs(then).max(set(then.dims) - set(stored["status"].dims))
+        if "nystrom(8)" in stored.coords.get("estimator", ()):
+            is_rounding = (now["estimator"] == "nystrom(8)") & (abs(now - then) <= rounding * size)
+            now = now.where(~is_rounding, then)
+        xr.testing.assert_allclose(
+            now.drop_sel(other).variable, then.drop_sel(other).variable, 1e-6, 1e-12
+        )
 
     more = {"seed": [0, 1], "kernel": stored["kernel"].values[:1]}
     study = {"spec": f"{name}.yaml", "out": f"{name}.zarr", "overrides": more}

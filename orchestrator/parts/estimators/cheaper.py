@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from orchestrator.streams import stream
 from solvers.arrays import FloatArray, Indices
 from solvers.kernels.base import Kernel
 from solvers.spectral import features
-from solvers.spectral.bases import Basis, Features, feature_basis
+from solvers.spectral.bases import Basis, FeatureBasis, Features, feature_basis
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class OnFeatures(Spectral):
     rank: Annotated[int, About("the number of functions", at_least=1, at_most=20_000)]
 
     is_penalised = True
+    BASIS: ClassVar[type[FeatureBasis]] = features.SpanBasis
 
     def features(self, X: FloatArray, kernel: Kernel, seed: int) -> Features:
         raise NotImplementedError
@@ -41,7 +42,7 @@ class OnFeatures(Spectral):
     def basis(self, data: Data, settings: Settings) -> Basis:
         def decompose() -> Basis:
             made = self.features(data.X, settings.kernel, settings.solving.seed)
-            return feature_basis(made, data.X, data.weights)
+            return feature_basis(made, data.X, data.weights, self.BASIS)
 
         return settings.decompositions.of(self, data, settings, decompose)
 
@@ -67,6 +68,8 @@ class RandomFeatures(OnFeatures):
     """
 
     activation: Annotated[Expression | None, Variables("z")] = None
+
+    BASIS = FeatureBasis
 
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         try:
