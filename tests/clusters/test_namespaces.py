@@ -19,7 +19,7 @@ from helper import twice
 def run(i: int, data: Path):
     time.sleep(0.1)
     return {"y": twice(i) + int(data.read_text()), "sees_files": os.path.exists(__file__),
-            "host": int(os.environ["HOST"])}
+            "host": int(os.environ["HOSTNAME"])}
 """
 
 
@@ -42,7 +42,8 @@ def test_a_users_experiment_completes_although_a_worker_is_cut_off(lab, hosts, t
     for number, host in enumerate(nodes, start=2):
         hidden = ["sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', Path.cwd()]
         worker = ["worker", address, "--host", f"10.77.0.{number}", "--nthreads", "1", *quiet]
-        hosts.start([*host, "unshare", "--mount"], *hidden, "env", f"HOST={number}", *dask, *worker)
+        named = ["env", f"HOSTNAME={number}"]
+        hosts.start([*host, "unshare", "--mount"], *hidden, *named, *dask, *worker)
     lab.wait_for(lambda: hosts.listening(head, 8786))
 
     driver = lab.start("submit", "study.yaml", "--cluster", "p.yaml", "--no-report", prefix=head)

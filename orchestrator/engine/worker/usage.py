@@ -23,11 +23,12 @@ async def follow_driver(token: str, client: str, dask_worker: Any) -> None:
                 token in str(t.key) and t.state == "executing" for t in dask_worker.state.executing
             ):
                 continue  # a driver's tasks are cancelled when it leaves
-            with suppress(OSError):
+            with suppress(OSError, ValueError):  # another worker may take the plugin back first
                 reply = await dask_worker.scheduler.run_function(function=is_there)
                 if reply.get("result") is False:
                     await asyncio.to_thread(uninstall, token)
-                    await dask_worker.scheduler.unregister_worker_plugin(name=token)
+                    if token in dask_worker.plugins:
+                        await dask_worker.scheduler.unregister_worker_plugin(name=token)
 
     dask_worker.loop.add_callback(follow)
 
