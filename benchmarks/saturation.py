@@ -52,7 +52,8 @@ def measure(quick):
     ]
     cells = [[each[name].item() for name in ("n", "estimator", "lam")] for each in picked]
     seconds, risks = np.transpose(Parallel(cores)(delayed(run_peer)(*cell) for cell in cells))
-    np.testing.assert_allclose(risks, [each["risk"] for each in picked], rtol=1e-6)
+    # The peer keeps to the first nodes, where we refine them to a risk_tol of 0.01.
+    np.testing.assert_allclose(risks, [each["risk"] for each in picked], rtol=1e-3)
     yield Row(
         f"saturation, {cube['risk'].size:,} cells",
         ours,

@@ -35,7 +35,7 @@ _MAX_PASSES = 60  # of a run; by then the Gram matrix would have been quicker
 _SKETCH = 128  # centres, by which a row's leverage is guessed
 _CHUNK = 2048
 MIN_ITERATED_RANK = 512  # below this, the Gram matrix is quicker
-_MARGIN = 1.3  # the iteration may miss
+_MARGIN = 1.75  # it may miss; and the Gram matrix, in less memory, gains more from wide vectors
 
 
 def seconds(problem: Problem, m: int) -> float:
