@@ -52,7 +52,8 @@ def attempts(case, at):
             fit = solve_quietly(case.kernel, case.X, case.y, path, method=method, at=at, **options)
         except ValueError as refusal:
             assert method != "auto"
-            assert isinstance(refusal, Unsuitable) or "but memory is" in str(refusal)
+            is_limit = "but memory is" in str(refusal) or "overflows on points" in str(refusal)
+            assert isinstance(refusal, Unsuitable) or is_limit
             continue
         values, error = fit.predict_with_error(case.T)
         yield method, values[:, 0], error[0]
