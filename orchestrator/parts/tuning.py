@@ -1,24 +1,30 @@
-"""The rules that choose among an estimator's settings, from the sample."""
+"""The rules that choose among an estimator's settings, and the estimator that applies one."""
 
-from collections.abc import Callable, Collection, Iterable
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.parts.data import Data, Settings, Shape, Solve
-from orchestrator.parts.estimators.base import Estimator
+from orchestrator.parts.data import Data, Fitted, KnownError, Settings, Shape, Solve, side_by_side
+from orchestrator.parts.estimators.base import Estimator, Wrapper
 from orchestrator.parts.estimators.own import call_own
 from orchestrator.parts.estimators.spectral import RidgeRegression, needs_decomposing
 from orchestrator.programs.interface import About, required_after
 from orchestrator.programs.part_registry import Part, Registry
 from solvers.arrays import FloatArray, Mask
 from solvers.method import Predictor
+from solvers.transfer.adaptive import could_win
 from solvers.validation import FOLDS, FitRows, Selection, fold_rows, held_out_loss
 
 _MAX_REFITS = 32_000  # of a leave-one-out that has no closed form, over all draws of the noise
 _CLOSED_FORM_TOL = 1e-4
+
+_ENOUGH_HELD_OUT = 400
+_RANKING_TOL = 1e-4  # enough to tell candidates apart
+_LARGEST_ERROR = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,6 +189,74 @@ class OwnRule(Rule):
         if losses.ndim != 1 or any(width != len(losses) for width in widths):
             raise ValueError("the rule must return one loss for each column of fit(rows)(T).")
         return losses
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned(Wrapper):
+    """The fit to all rows at the candidate that `rule` scores best. It is not linear in y.
+
+    candidates  from the cell's settings to those that are tried, one `Settings` for each kernel
+    is_hasty    solves candidates roughly, skips those that fail, and stops at 400 held-out rows
+    """
+
+    rule: Rule
+    candidates: Callable[[Settings], Sequence[Settings]]
+    is_hasty: bool = False
+
+    def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
+        [first, *others] = self.candidates(settings)
+        self.inner.check(shape, first, X)
+        if others or len(first) > 1:
+            self.rule.check(self.inner, shape._replace(refits=0) if self.is_hasty else shape, first)
+            self.inner.check(shape._replace(n=self.rule.training_rows(shape.n)), first, X)
+
+    def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
+        return self.inner.memory(shape, self.candidates(settings)[0])
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        candidates = self.candidates(settings)
+        best, rivals = 0, 0.0
+        if len(candidates) * len(candidates[0]) > 1:
+            losses, error = self.losses(data, candidates)
+            if not np.isfinite(losses).any():
+                raise ValueError(
+                    "no candidate could be solved for. Tune over larger λ, and check that the "
+                    "kernel is positive semi-definite."
+                )
+            best = int(np.nanargmin(losses))
+            if not self.is_hasty:  # one of them might have won, had it been solved exactly
+                rivals = error[could_win(losses, error, losses[best], data.y)].max(initial=0)
+        kernel, position = divmod(best, len(candidates[0]))
+        at = candidates[kernel][[position]]
+        winner = self.inner.fit(data, at)
+        chosen = {
+            "lam_selected": at.lam,
+            "C_selected": at.C,
+            "length_scale_selected": at.length_scale,
+        }
+        solves = (*winner.solves, KnownError(rivals))
+        return replace(winner, details={**winner.details, **chosen}, solves=solves)
+
+    def losses(self, data: Data, candidates: Sequence[Settings]) -> tuple[FloatArray, FloatArray]:
+        """The rule's score of each candidate, and the solver's error in it."""
+        if self.is_hasty:
+            solving = candidates[0].solving
+            solving = replace(solving, tol=max(solving.tol, _RANKING_TOL))
+            candidates = [replace(each, solving=solving) for each in candidates]
+        fits: list[Solve] = []
+
+        def fit(rows: Selection) -> Predictor:
+            part = data.rows(rows)
+            fits.append(fitted := side_by_side([self.inner.fit(part, at) for at in candidates]))
+            if not self.is_hasty:
+                return fitted
+            solved = np.where(fitted.error <= _LARGEST_ERROR, 1, np.nan)
+            return lambda T: fitted(T) * solved
+
+        enough = _ENOUGH_HELD_OUT if self.is_hasty else math.inf
+        trial = Trial(self.inner, data, candidates[0], fit, fits, enough)
+        losses = np.broadcast_to(self.rule.losses(trial), len(candidates) * len(candidates[0]))
+        return losses, np.broadcast_to(Fitted(np.asarray, solves=fits).error, losses.shape)
 
 
 TUNING: Registry[Rule] = Registry(

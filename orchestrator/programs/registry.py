@@ -7,8 +7,8 @@ from typing import Any
 BUILT_INS = {
     "covariate_shift": "orchestrator.experiments.shift.covariate_shift",
     "linearization": "orchestrator.experiments.shift.linearization",
-    "sobolev_rate": "orchestrator.experiments.sobolev.sobolev_rate",
-    "transfer": "orchestrator.experiments.sobolev.transfer",
+    "sobolev_rate": "orchestrator.experiments.sobolev",
+    "transfer": "orchestrator.experiments.sobolev",
     "table": "orchestrator.experiments.tables.table",
     "regression": "orchestrator.experiments.regression.regression",
 }

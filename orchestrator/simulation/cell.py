@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,9 @@ from orchestrator.errors import InputError
 from orchestrator.parts.data import Settings, Shape
 from orchestrator.parts.estimators import ESTIMATORS
 from orchestrator.parts.estimators.base import NEEDS, Estimator
-from orchestrator.parts.estimators.wrappers import Tuned
+from orchestrator.parts.estimators.spectral import RidgeRegression
 from orchestrator.parts.scores import SCORES, Score, ScoreParts
-from orchestrator.parts.tuning import TUNING, Rule, Untuned
+from orchestrator.parts.tuning import TUNING, Rule, Tuned, Untuned
 from orchestrator.programs.interface import TOL, About, Traits, vectorized
 from orchestrator.programs.part_registry import BoundCall, Part, Registry
 from solvers.arrays import FloatArray
@@ -54,10 +54,13 @@ class Cell:
     _kept: dict[Hashable, Any] = field(default_factory=dict)  # for all the cells of a call
     _fits: int = 1  # how many estimators or sizes the call has
 
+    NAME: ClassVar[str]
     TRAITS: ClassVar[Traits]
     VECTORIZED: ClassVar[tuple[str, ...]]
     SWEPT: ClassVar[str] = ""  # the vectorised parameter whose values are fitted side by side
     IDLE: ClassVar[Collection[str]] = ()  # these bear on neither the checks nor the memory
+    LEARNER: ClassVar[Estimator] = RidgeRegression()  # what is fitted in each phase of transfer
+    tune = cast(Part, "none")  # not annotated, so a parameter only where a subclass declares it
 
     # What an experiment says.
 
@@ -84,10 +87,6 @@ class Cell:
         """Each with a value for every setting, or one for all."""
         raise NotImplementedError
 
-    @property
-    def tuning(self) -> Part:
-        return "none"
-
     def rivals(self, settings: Settings) -> Sequence[Settings]:
         """What the tuning rule chooses from."""
         raise NotImplementedError
@@ -95,11 +94,6 @@ class Cell:
     def wrap(self, estimator: Estimator) -> Estimator:
         """How any one set of rows is fitted."""
         return Tuned(estimator, self.rule, self.rivals) if self.is_tuned else estimator
-
-    @property
-    def learner(self) -> Estimator:
-        """What is fitted in each phase of transfer."""
-        return ESTIMATORS.make("ridge")
 
     # What follows from it.
 
@@ -122,11 +116,11 @@ class Cell:
     @cached_property
     def fitter(self) -> Estimator:
         """That estimator with all that the experiment puts around it."""
-        return self.method.within(self.wrap, self.learner)
+        return self.method.within(self.wrap, self.LEARNER)
 
     @cached_property
     def rule(self) -> Rule:
-        return TUNING.make(self.tuning)
+        return TUNING.make(self.tune)
 
     @property
     def is_tuned(self) -> bool:
@@ -149,7 +143,7 @@ class Cell:
     @property
     def parts_with_needs(self) -> list[tuple[Registry[Any], Part]]:
         scores = [(SCORES, each) for each in self.scores]
-        return [*scores, (ESTIMATORS, self.estimator), (TUNING, self.tuning)]
+        return [*scores, (ESTIMATORS, self.estimator), (TUNING, self.tune)]
 
     def remarks(self) -> Iterable[str]:
         """What `submit` should say before the run."""
@@ -162,7 +156,7 @@ class Cell:
             if unmet := set(registry.make(part).needs) - has:
                 raise InputError(
                     f"the {registry.kind} {registry.name(part)} needs "
-                    f"{NEEDS.get(min(unmet), min(unmet))}, which {_name(type(self))} does not give "
+                    f"{NEEDS.get(min(unmet), min(unmet))}, which {self.NAME} does not give "
                     "it. Choose another, or skip those cells with `where`."
                 )
         names = [SCORES.output(part) for part in self.scores]
@@ -218,10 +212,6 @@ def _shaped(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
     return list(values) if values.dtype == object else values
 
 
-def _name(kind: type[Cell]) -> str:
-    return kind.__module__.rpartition(".")[2]
-
-
 def experiment_of(kind: type[Cell]) -> Callable[..., dict[str, Any]]:
     """The function that the engine calls, marked as a user's own would be."""
     declared = {each.name: each for each in fields(kind) if not each.name.startswith("_")}
@@ -245,7 +235,7 @@ def experiment_of(kind: type[Cell]) -> Callable[..., dict[str, Any]]:
         return function
 
     run = taking(names, kind.run)
-    run.__name__ = run.__qualname__ = _name(kind)
+    run.__name__ = run.__qualname__ = kind.NAME
     run.__module__, run.__doc__ = kind.__module__, kind.__doc__
     bearing = [
         name for name in names if name not in {"seed", "client", "tol", "risk_tol", *kind.IDLE}

@@ -1,5 +1,7 @@
 """A cell that knows its truth. Here alone it is decided how the noise is averaged over."""
 
+import math
+import pickle
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,10 +16,11 @@ from orchestrator.parts.noise import NOISE_LAWS, NoisePart
 from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Part, Registry
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, per_setting
-from orchestrator.simulation.sample import Sample
+from orchestrator.simulation.sample import BLOCK, Sample
 from orchestrator.simulation.scoring import Scored, Scoring
-from orchestrator.simulation.streaming import streamed_path
 from solvers.arrays import FloatArray, spans
+from solvers.solving import solve_quietly
+from solvers.transfer.paths import Path
 from solvers.weighting.weights import MIN_ROWS
 
 NOISE_DRAWS = 8
@@ -53,6 +56,8 @@ _LARGEST_REUSED = 1500  # beyond this n, solving again for each noise draw is of
 _TYPICAL_SETTINGS = 32
 _FINEST_TOL = 2e-12
 _ERRORS = ("solver_error", "solver_share", "numerical_error")
+
+_CHUNK_VALUES, _MIN_CHUNKS = 2**23, 16
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -203,7 +208,7 @@ class Simulation(Cell):
     def _fit(self, settings: Settings) -> Fitted:
         if not self.is_streamed:
             return self.fitter.fit(self.data, settings)
-        path = streamed_path(self.sample, settings, draws=1)
+        path = _streamed_path(self.sample, settings, draws=1)
         return Fitted(lambda T: path(T).sum(axis=1), solves=[path])
 
     def _refit(self, settings: Settings, responses: FloatArray, seed: int) -> Fitted:
@@ -212,6 +217,50 @@ class Simulation(Cell):
 
     def _path(self, settings: Settings) -> Fitted:
         if self.is_streamed:
-            return streamed_path(self.sample, settings, self.draws)
+            return _streamed_path(self.sample, settings, self.draws)
         columns = self.sample.signal_and_noises(self.draws)
         return self.fitter.path(self.data.with_responses(columns), settings)
+
+
+def _streamed_path(sample: Sample, settings: Settings, draws: int) -> Fitted:
+    """Ridge's fits to the signal and to each draw of the noise, from rows made on the workers.
+
+    The rows are those of a local cell, but n is not bounded by any one machine's memory.
+    """
+    X, Y, weights = _lazy_rows(replace(sample), draws)  # a copy, without what it has drawn
+    options: dict[str, Any] = vars(settings.solving) | {"at": settings.shifted}
+    fit = solve_quietly(sample.kernel, X, Y, settings.log_lam, weights=weights, **options)
+    path = Path(fit, np.array(fit.error))
+    return Fitted(path, solves=[path])
+
+
+def _lazy_rows(sample: Sample, draws: int) -> tuple[Any, Any, Any]:
+    """X; the signal and each draw of the noise, as columns; and the weights, or None."""
+    import cloudpickle  # type: ignore[import-untyped]
+    import dask.array as da
+
+    n, d, weighted = sample.n, sample.d, sample.weighting is not None
+    width = d + 1 + draws + weighted
+    height = BLOCK * max(1, min(_CHUNK_VALUES // width, n // _MIN_CHUNKS) // BLOCK)
+    packed = cloudpickle.dumps((_table, sample, draws))
+
+    # Nested, so that it travels by value and the scheduler need not import this package.
+    def chunk(block_id: tuple[int, int]) -> Any:
+        make, *arguments = pickle.loads(packed)
+        return make(*arguments, block_id[0] * height, min((block_id[0] + 1) * height, n))
+
+    heights = tuple(min(height, n - i * height) for i in range(math.ceil(n / height)))
+    table = da.map_blocks(chunk, chunks=(heights, (width,)), meta=np.empty((0, 0)))
+    return table[:, :d], table[:, d : d + 1 + draws], table[:, -1] if weighted else None
+
+
+def _table(sample: Sample, draws: int, start: int, stop: int) -> FloatArray:
+    blocks = []
+    for rows in spans(stop, BLOCK, start):
+        signal = sample.truth(X := sample.inputs_at(rows))
+        columns = [X, signal, sample.noises_at(rows, X, signal, draws)]
+        if sample.weighting is not None:
+            weights = sample.weights_at(X)
+            columns.append(np.ones(len(X)) if weights is None else weights)
+        blocks.append(np.column_stack(columns))
+    return np.concatenate(blocks)

@@ -136,6 +136,7 @@ class Regression(Simulation):
         float | None, About("λ of a fit to the sources; unset, lam", at_least=0, at_most=1e60)
     ] = None
 
+    NAME = "regression"
     TRAITS = Traits(
         revision=2,
         wrong=f"{WRONG}; also test points far from the rows, and predictions in d ≤ 3",
@@ -232,10 +233,6 @@ class Regression(Simulation):
 
     def sweep(self, settings: Settings, values: FloatArray) -> Settings:
         return settings.at(values)
-
-    @property
-    def tuning(self) -> Part:
-        return self.tune
 
     def rivals(self, settings: Settings) -> Sequence[Settings]:
         return [settings.at(np.array(self.lams or LAMS, np.float64))]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from inspect import Signature
 from typing import Annotated, Any, Literal
 
@@ -21,8 +22,8 @@ from orchestrator.experiments.shift.covariates import (
     TestSize,
     TrainingSize,
 )
-from orchestrator.experiments.shift.equivalents import LARGEST_DIMENSION, predicted_variance
-from orchestrator.experiments.shift.profiles import (
+from orchestrator.experiments.shift.linearization import (
+    Linearization,
     check_profile,
     linearize,
     make_kernel,
@@ -38,6 +39,7 @@ from orchestrator.simulation.cell import experiment_of
 from orchestrator.simulation.scoring import Scored
 from orchestrator.simulation.simulating import RISK_OUTPUTS, THEORY_ERROR, Noise, Simulation
 from solvers.arrays import FloatArray
+from solvers.theory.equivalents import predict_variance
 from solvers.weighting.weights import MIN_ROWS
 
 OUTPUTS = {
@@ -58,6 +60,8 @@ _WEIGHTS = {
     "estimated": "estimated_ratio",
 }
 _BOUND_COPIES = 7  # of an n × (d + 1) array, at the worst
+
+LARGEST_DIMENSION = 5000  # there are d²/2 quadratic features
 
 
 def _newly_offered(estimator: Signature, values: Mapping[str, Any]) -> list[str]:
@@ -97,6 +101,7 @@ class CovariateShift(Simulation):
     n_test: TestSize = 2500
     record: Annotated[Sequence[Literal["theory"]], About("theory gives variance_theory")] = ()
 
+    NAME = "covariate_shift"
     TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered)
     VECTORIZED, SWEPT = ("C",), "C"
     IDLE = ("C", "alpha", "h", "lambda_decay", "clip", "noise")
@@ -159,9 +164,29 @@ class CovariateShift(Simulation):
                 sigma_q=sample.sigma_q,
             )
             if self.record:
-                outputs["variance_theory"] = predicted_variance(sample, linear, lam, self.noise)
+                outputs["variance_theory"] = _predicted_variance(sample, linear, lam)
                 outputs["theory_error"] = 0.0  # a finite sum
         return outputs
+
+
+def _predicted_variance(sample: ShiftSample, linear: Linearization, lam: FloatArray) -> FloatArray:
+    """At each λ, with the kernel's terms up to the quadratic as independent features.
+
+    The sample stands for p, in the means of the weights and of the higher terms.
+    """
+    n, d = sample.X.shape
+    pairs = np.triu_indices(d)
+
+    def eigenvalues(sigma: FloatArray) -> FloatArray:
+        quadratic = linear.curvature / d**2 * sigma[pairs[0]] * sigma[pairs[1]]
+        constant = linear.g0 + linear.curvature * (sigma @ sigma) / (2 * d**2)
+        return np.concatenate([[constant], linear.beta / d * sigma, quadratic])
+
+    t, diagonal = np.vecdot(sample.X, sample.X) / d, sample.kernel.diagonal(sample.X)
+    higher = diagonal - linear.g0 - t * (linear.beta + linear.curvature * t / 2)
+    p, q, tail = eigenvalues(sample.sigma_p), eigenvalues(sample.sigma_q), max(higher.mean(), 0)
+    predict = partial(predict_variance, noise=sample.noise, weights=sample.weights, tail=tail)
+    return np.array([predict(p, q, n, one) for one in lam])
 
 
 covariate_shift = experiment_of(CovariateShift)

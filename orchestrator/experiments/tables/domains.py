@@ -13,16 +13,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.columns import (
+from orchestrator.experiments.tables.column_formulas import columns_read_by, rows_where, with_column
+from orchestrator.experiments.tables.layout import Format, read_sheets
+from orchestrator.experiments.tables.sheet import (
     EXCLUDE,
     Faults,
     Levels,
+    Sheet,
     check_not_counter,
     read_feature,
 )
-from orchestrator.experiments.tables.layout import Format, read_sheets
-from orchestrator.experiments.tables.sheet import Sheet
-from orchestrator.experiments.tables.splitting import split_columns, target_rows, with_column
 from orchestrator.experiments.tables.summaries import check_summaries
 from orchestrator.formulas import CONSTANTS, Formula
 from solvers.arrays import FloatArray
@@ -121,9 +121,9 @@ def _load(origin: Origin, versions: object) -> Domains:
     kept = np.concatenate([~each.any(axis=1) for each in gaps])
     dropped = int((~kept).sum())
     if origin.keep is not None:
-        kept &= np.concatenate([target_rows(s, Formula(origin.keep), "keep") for s in sheets])
+        kept &= np.concatenate([rows_where(s, Formula(origin.keep), "keep") for s in sheets])
     if split:
-        is_target = target_rows(sheets[0], split)
+        is_target = rows_where(sheets[0], split, "split")
     else:
         is_target = np.repeat([False, True][-len(sheets) :], [len(sheet.cells) for sheet in sheets])
     values, is_target = values[kept], is_target[kept]
@@ -162,7 +162,7 @@ def _with_response(origin: Origin, response: str) -> tuple[list[Sheet], list[str
     named = {name.casefold() for sheet in sheets for name in sheet.names}
     if not sheets or response.strip().casefold() in named or not sheets[0].matches(names[0]):
         return _sheets(origin, response), []
-    operands = [*split_columns(sheets[0], formula, "response")]
+    operands = [*columns_read_by(sheets[0], formula, "response")]
     return [with_column(sheet, formula) for sheet in sheets], operands
 
 
@@ -218,7 +218,7 @@ def _other_columns(
 ) -> list[str]:
     taken = {sheet.column(response, "response")}
     taken.update(column for name in exclude for column in sheet.matches(name))
-    taken.update(split_columns(sheet, split).values() if split else ())
+    taken.update(columns_read_by(sheet, split, "split").values() if split else ())
     others = {column: name for column, name in enumerate(sheet.names) if column not in taken}
     for column, name in others.items():
         if not sheet.header[column]:
@@ -250,9 +250,9 @@ def _values(
         with faults.noted():
             sheet.check_errors(y, "choose another response")
             responses.append(sheet.numbers(y, "or choose another response"))
-        essential = [y, *(split_columns(sheet, split).values() if split else ())]
+        essential = [y, *(columns_read_by(sheet, split, "split").values() if split else ())]
         essential += (
-            split_columns(sheet, Formula(origin.keep), "keep").values() if origin.keep else ()
+            columns_read_by(sheet, Formula(origin.keep), "keep").values() if origin.keep else ()
         )
         for column in essential[1:]:
             with faults.noted():

@@ -1,12 +1,16 @@
-"""Categories as indicators and missing values filled in, both as the training rows dictate."""
+"""Encoding categories, filling gaps and standardising, all learnt from the training rows alone."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from orchestrator.experiments.tables.domains import Domains
-from solvers.arrays import FloatArray
+from orchestrator.parts.data import Data, Fitted, Settings
+from orchestrator.parts.estimators.base import Wrapper
+from solvers.arrays import ROUNDING, FloatArray, Indices
+from solvers.method import Predictor
 
 ABSENT = -1  # the level of a missing category
 
@@ -54,3 +58,45 @@ class Encoder:
             labels = (*levels, "NA")
             names += [f"{name}={labels[i]}" for i in each] if isinstance(each, tuple) else [name]
         return tuple(names)
+
+
+class Centred(Wrapper):
+    """With the mean response as its intercept, and weights of mean 1."""
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        weights = data.row_weights
+        intercept = float(np.average(data.y, weights=weights))
+        centred = replace(data, y=data.y - intercept, weights=weights / weights.mean())
+        fitted = self.inner.fit(centred, settings)
+        return replace(fitted, predict=lambda T: intercept + fitted(T))
+
+
+def scaling(X: FloatArray, others: FloatArray, indicators: Sequence[bool]) -> Predictor:
+    # A feature that varies only by rounding says nothing, so its value elsewhere must not
+    # count. Other rows give the size of one that is about 0 in these.
+    size = np.maximum(np.abs(X).max(axis=0), np.median(np.abs(others[:1000]), axis=0))
+    varies, mean = np.ptp(X, axis=0) > ROUNDING * size, X.mean(axis=0)
+    factors = 1 / np.where(varies, np.where(indicators, 1, X.std(axis=0)), np.inf)
+    return lambda rows: np.asarray((rows - mean) * factors)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised(Wrapper):
+    """On features of mean 0 and variance 1 over the rows that it is given.
+
+    indicators  the columns that stand for a level. Scaled up, a rare one would isolate its rows.
+                None leaves every column as it is
+    group       labels the rows that are copies of one another
+    """
+
+    indicators: Sequence[bool] | None
+    group: Callable[[FloatArray], Indices]
+
+    def fit(self, data: Data, settings: Settings) -> Fitted:
+        X, others = data.X, data.X if data.unlabelled is None else data.unlabelled()
+        scaled = np.asarray if self.indicators is None else scaling(X, others, self.indicators)
+        groups = self.group(X)
+        rows = Data(scaled(X), data.y, data.weights, unlabelled=lambda: scaled(others))
+        rows = replace(rows, groups=groups if groups.any() else None).rows(data.row_weights > 0)
+        fitted = self.inner.fit(rows, settings)
+        return replace(fitted, predict=lambda T: fitted(scaled(T)))

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables import files, opening
+from orchestrator.experiments.tables import files
 from orchestrator.experiments.tables.sheet import Sheet, name_key
 
 SEPARATORS = ",;\t|"
@@ -35,8 +35,8 @@ class Format:
 
 def read_sheets(paths: Sequence[Path], response: str, form: Format) -> list[Sheet]:
     """The rows below the one that names `response`. Blank rows and blank columns hold nothing."""
-    kinds = {path: form.format or opening.format_of(path) for path in paths}
-    sizes = {path: opening.unpacked_size(path, kind) for path, kind in kinds.items()}
+    kinds = {path: form.format or files.format_of(path) for path in paths}
+    sizes = {path: files.unpacked_size(path, kind) for path, kind in kinds.items()}
     decimal, sparse = form.decimal or ".", [path for path in kinds if kinds[path] == "libsvm"]
     named = dict(zip(sparse, files.read_libsvm(sparse, decimal) if sparse else [], strict=True))
     sheets = []
@@ -66,7 +66,7 @@ def read_sheets(paths: Sequence[Path], response: str, form: Format) -> list[Shee
 
 
 def _read_delimited(path: Path, response: str, form: Format) -> Sheet:
-    text = opening.read_text(path, form.encoding)
+    text = files.read_text(path, form.encoding)
     if form.sep == " ":
         text = "\n".join(line.strip(" ") for line in text.replace("\t", " ").split("\n"))
     try:

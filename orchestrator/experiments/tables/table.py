@@ -12,22 +12,25 @@ from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables.domains import Origin, load
-from orchestrator.experiments.tables.encoding import Encoder
-from orchestrator.experiments.tables.sample import Pools, TableSample, group_labels, pools
-from orchestrator.experiments.tables.theory import TablePools
+from orchestrator.experiments.tables.encoding import Centred, Encoder, Standardised
+from orchestrator.experiments.tables.sample import (
+    Population,
+    TablePools,
+    TableSample,
+    group_labels,
+    pools,
+)
 from orchestrator.parts.data import Settings, Shape
 from orchestrator.parts.estimators import ESTIMATORS, EstimatorPart
 from orchestrator.parts.estimators.base import Estimator
 from orchestrator.parts.estimators.transfer import Pooled, SourceOnly, TargetOnly
-from orchestrator.parts.estimators.wrappers import Centred, Standardised, Tuned
 from orchestrator.parts.inputs import Normal
 from orchestrator.parts.kernels import KERNELS, KernelPart, given_length_scale
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.parts.scores import SquaredError
-from orchestrator.parts.tuning import TuningPart
+from orchestrator.parts.tuning import Tuned, TuningPart
 from orchestrator.parts.weights import Clip, RatioMethod, Relative
 from orchestrator.programs.interface import About, DefaultWithout, Traits
-from orchestrator.programs.part_registry import Part
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, experiment_of
 from orchestrator.simulation.pooling import UNKNOWN, NoPrediction, check_pool, from_pools
 from orchestrator.simulation.scoring import scores_of
@@ -64,7 +67,7 @@ def _newly_offered(estimator: Signature, values: Mapping[str, Any]) -> list[str]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Table(Cell):
+class TableCell(Cell):
     """Learning curves on a table, alone or with a source, scored on rows held out."""
 
     n: Annotated[int | NDArray[np.int64], About("labelled target rows", at_least=5)]
@@ -122,11 +125,12 @@ class Table(Cell):
     record: Annotated[Sequence[Literal["theory"]], About("outputs that cost extra")] = ()
     _encoder: Encoder | None = None  # known once the rows are drawn
 
+    NAME = "table"
     TRAITS = Traits(revision=1, outputs=OUTPUTS, newly=_newly_offered)
     VECTORIZED, IDLE = ("n",), ("relative", "clip")
 
     @cached_property
-    def pools(self) -> Pools:
+    def pools(self) -> Population:
         return pools(load(Origin.of(vars(self))), self.test_fraction, self.duplicates)
 
     @property
@@ -150,10 +154,6 @@ class Table(Cell):
             settings, parameters={**self.parameters, "n_source": self.shape.n_source}
         )
         return settings if self.lam is None else settings.at(np.array([self.lam]))
-
-    @property
-    def tuning(self) -> Part:
-        return self.tune
 
     def rivals(self, settings: Settings) -> Sequence[Settings]:
         """Each λ, for the kernel at each length scale."""
@@ -285,4 +285,4 @@ class Table(Cell):
         return outputs | {"rows_dropped": self.pools.rows_dropped, "solver_error": fitted.error}
 
 
-table = experiment_of(Table)
+table = experiment_of(TableCell)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from orchestrator.experiments.shift.bounds import BOUNDS, bounds
-from orchestrator.experiments.shift.profiles import Linearization
+from orchestrator.experiments.shift.linearization import Linearization
 
 D = 4
 

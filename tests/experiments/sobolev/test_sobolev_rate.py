@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsRegressor
 import orchestrator
 import solvers
 from orchestrator.errors import InputError
-from orchestrator.experiments.sobolev.sobolev_rate import sobolev_rate
+from orchestrator.experiments.sobolev import sobolev_rate
 
 pytestmark = pytest.mark.filterwarnings("error")
 

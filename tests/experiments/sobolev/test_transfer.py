@@ -11,7 +11,7 @@ from sklearn.preprocessing import SplineTransformer
 
 import orchestrator
 import solvers
-from orchestrator.experiments.sobolev.transfer import transfer
+from orchestrator.experiments.sobolev import transfer
 from orchestrator.parts.estimators.expansions import (
     b_splines,
     cosines,

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits
 
 import solvers
 from orchestrator import InputError
-from orchestrator.experiments.tables import theory
+from orchestrator.experiments.tables import sample as drawing
 from orchestrator.programs.registry import built_in
 from orchestrator.simulation import pooling
 
@@ -70,7 +70,7 @@ def test_a_formulas_columns_are_no_features(file):
 @pytest.mark.parametrize("whole", [True, False])
 def test_the_prediction_is_near_the_mean_over_splits(file, estimator, whole, monkeypatch):
     if not whole:
-        monkeypatch.setattr(theory, "_LARGEST_WHOLE", 100)
+        monkeypatch.setattr(drawing, "_LARGEST_WHOLE", 100)
         monkeypatch.setattr(pooling, "_SMALLEST", 100)
     cell = file | {"lam": 1e-2, "length_scale": 1.5, "estimator": estimator}
     cell |= {} if estimator == "ridge" else {"split": "site == 'south'", "n_source": 80}

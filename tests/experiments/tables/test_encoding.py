@@ -59,7 +59,7 @@ def least_squares(X, y):
 @pytest.mark.parametrize("estimator", ["ridge", "satl", "importance_weighted", least_squares])
 def test_no_test_row_reaches_the_encoder_the_imputer_or_the_scaler(cell, monkeypatch, estimator):
     """Whatever the test rows hold, the same raw points get the same predictions."""
-    encoders, predictions, learn, details = [], [], module.Table.encoder, module.scores_of
+    encoders, predictions, learn, details = [], [], module.TableCell.encoder, module.scores_of
     probes = np.array([[0.5, np.nan, 0], [-1, 2, 1], [0, 1, 5]])
 
     def spy_on_encoder(*arguments):
@@ -70,7 +70,7 @@ def test_no_test_row_reaches_the_encoder_the_imputer_or_the_scaler(cell, monkeyp
         predictions.append(fitted(encoders[-1](probes)))
         return details(fitted, *rest)
 
-    monkeypatch.setattr(module.Table, "encoder", spy_on_encoder)
+    monkeypatch.setattr(module.TableCell, "encoder", spy_on_encoder)
     monkeypatch.setattr(module, "scores_of", spy_on_fit)
     in_test = FRAME["y"].isin(orchestrator.draw("table", **cell()).y_test)
     changed = FRAME.copy()

@@ -9,7 +9,7 @@ import xarray as xr
 
 import orchestrator
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables import files, opening
+from orchestrator.experiments.tables import files
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -108,7 +108,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_in_little_memory(tmp_path
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="unpacks to over 500,000,000 bytes"):
-            opening.unpacked_size(path)
+            files.unpacked_size(path, "text")
         assert tracemalloc.get_traced_memory()[1] < 10**7
     finally:
         tracemalloc.stop()
@@ -116,7 +116,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_in_little_memory(tmp_path
 
 @pytest.mark.parametrize("name", ["t.csv.zip", "t.parquet", "t.xlsx"])
 def test_the_limit_holds_for_every_format(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(opening, "MAX_BYTES", 2000)
+    monkeypatch.setattr(files, "MAX_BYTES", 2000)
     with pytest.raises(InputError, match="unpacks to over"):
         orchestrator.draw("table", file=saved(tmp_path / name), **CELL)
 

@@ -4,11 +4,11 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
 
 import orchestrator
+from orchestrator.experiments.tables.encoding import Centred
 from orchestrator.experiments.tables.table import LAMS, table
 from orchestrator.parts.data import Data, Settings
 from orchestrator.parts.estimators.spectral import RidgeRegression
-from orchestrator.parts.estimators.wrappers import Centred, Tuned
-from orchestrator.parts.tuning import CrossValidation
+from orchestrator.parts.tuning import CrossValidation, Tuned
 from solvers import Gaussian
 from solvers.smoother import Solving
 

@@ -16,19 +16,19 @@ from orchestrator.formulas import CONSTANTS, Formula
 ISO_DATE = r"\d{4}-\d\d(?:-\d\d.*)?"
 
 
-def split_columns(sheet: Sheet, split: Formula, option: str = "split") -> dict[str, int]:
+def columns_read_by(sheet: Sheet, formula: Formula, option: str) -> dict[str, int]:
     """The column behind each name in the formula."""
-    names = [name for name in sorted(split.names) if name not in CONSTANTS or sheet.matches(name)]
+    names = [name for name in sorted(formula.names) if name not in CONSTANTS or sheet.matches(name)]
     return {name: sheet.column(name, option) for name in names}
 
 
-def target_rows(sheet: Sheet, split: Formula, option: str = "split") -> NDArray[np.bool_]:
-    return np.broadcast_to(split.holds(_operands(sheet, split, option)), len(sheet.cells))
+def rows_where(sheet: Sheet, formula: Formula, option: str) -> NDArray[np.bool_]:
+    return np.broadcast_to(formula.holds(_operands(sheet, formula, option)), len(sheet.cells))
 
 
 def with_column(sheet: Sheet, formula: Formula) -> Sheet:
     """With one more, named by the formula. It is missing where a column that it reads is."""
-    columns = split_columns(sheet, formula, "response").values()
+    columns = columns_read_by(sheet, formula, "response").values()
     for column in columns:
         sheet.check_errors(column, "choose another response")
     values = np.asarray(formula.evaluate(_operands(sheet, formula, "response")))
@@ -49,21 +49,21 @@ def with_column(sheet: Sheet, formula: Formula) -> Sheet:
     return added
 
 
-def _operands(sheet: Sheet, split: Formula, option: str) -> dict[str, NDArray[Any]]:
+def _operands(sheet: Sheet, formula: Formula, option: str) -> dict[str, NDArray[Any]]:
     values = {
-        name: _operand(sheet, column, _comparisons_with_text(split, name), option)
-        for name, column in split_columns(sheet, split, option).items()
+        name: _operand(sheet, column, _comparisons_with_text(formula, name), option)
+        for name, column in columns_read_by(sheet, formula, option).items()
     }
-    for name, label in _labels(split):
+    for name, label in _labels(formula):
         if name in values and isinstance(label, str) == (values[name].dtype.kind == "U"):
             _check_label(sheet, name, values[name], label, option)
     return values
 
 
-def _labels(split: Formula) -> list[tuple[str, Any]]:
+def _labels(formula: Formula) -> list[tuple[str, Any]]:
     """Each name that is tested for equality with a constant, and that constant."""
     found = []
-    for node in ast.walk(split.tree):
+    for node in ast.walk(formula.tree):
         match node:
             case ast.Compare(
                 ast.Name(name), [ast.In() | ast.NotIn()], [ast.List(items) | ast.Tuple(items)]
@@ -89,10 +89,10 @@ def _check_label(sheet: Sheet, name: str, values: NDArray[Any], label: Any, opti
     raise InputError(f"{option} has {label!r}, but no row of {sheet.name} has that {name}. {hint}")
 
 
-def _comparisons_with_text(split: Formula, name: str) -> list[tuple[str, bool]]:
+def _comparisons_with_text(formula: Formula, name: str) -> list[tuple[str, bool]]:
     """Each quoted text that `name` is compared with, and whether that is by order."""
     found = []
-    for node in ast.walk(split.tree):
+    for node in ast.walk(formula.tree):
         parts = list(ast.walk(node)) if isinstance(node, ast.Compare) else []
         if any(isinstance(part, ast.Name) and part.id == name for part in parts):
             ordered = any(isinstance(part, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for part in parts)

@@ -1,1 +1,0 @@
-"""The experiments of Lin and Reimherr (2024): rates in Sobolev spaces, and transfer."""
