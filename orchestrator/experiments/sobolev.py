@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Fitted, Settings, Smoothness
+from orchestrator.parts.eigensystems import Truth
 from orchestrator.parts.estimators import EstimatorPart
 from orchestrator.parts.estimators.smoothness import (
     Bandwidth,
@@ -31,7 +32,6 @@ from orchestrator.parts.targets import (
     GaussianProcessPath,
     Target,
     TargetPart,
-    Truth,
     within_unit_cube,
 )
 from orchestrator.parts.tuning import TuningPart
@@ -128,7 +128,7 @@ class Sobolev(Simulation):
 
     @property
     def smoothness(self) -> float:
-        """The target's, for which λ is set."""
+        """The target function's smoothness, for which λ is set."""
         raise NotImplementedError
 
     @property
@@ -173,9 +173,8 @@ class Sobolev(Simulation):
         )
 
     def sweep(self, settings: Settings, values: FloatArray) -> Settings:
-        return settings.at_log(
-            exponential_schedule(values, self.smoothness, self.n, self.d), values
-        )
+        log_lam = exponential_schedule(values, self.smoothness, self.n, self.d)
+        return settings.at_log(log_lam, values)
 
     def rivals(self, settings: Settings) -> Sequence[Settings]:
         return [self.sweep(settings, np.array(self.C_grid, np.float64))]
@@ -188,7 +187,6 @@ class Sobolev(Simulation):
             raise InputError("C_grid should list positive numbers, as in {value: [0.5, 1, 2]}.")
         for target in self.targets:
             target.check(self.domain, law)
-        law.rows(stream(0), range(1), self.n, self.d)  # a grid refuses some n
         super().check()
 
     def working_bytes(self) -> float:
@@ -286,9 +284,8 @@ class Transfer(Sobolev):
         if fitted.source is not None:
             found = replace(self.scoring(source), scores={}).of_one(Fitted(fitted.source))
             outputs["source_risk"] = found["risk"]
-            outputs["numerical_error"] = np.fmax(
-                scored["numerical_error"], found["numerical_error"]
-            )
+            errors = scored["numerical_error"], found["numerical_error"]
+            outputs["numerical_error"] = np.fmax(*errors)
         return outputs
 
 

@@ -27,12 +27,12 @@ REGISTRIES: dict[str, Registry[Any]] = {
 
 def call_text(name: str, factory: Callable[..., Any]) -> str:
     """Such as matern(nu=1.5, length_scale=1.0)."""
-    arguments = [
-        f"{key}=" * (not each.required) + "FORMULA"
-        if each.mark(Variables)
-        else key + ("" if each.required else f"={each.default!r}")
-        for key, each in read_signature(factory).parameters.items()
-    ]
+    arguments = []
+    for key, each in read_signature(factory).parameters.items():
+        if each.mark(Variables):
+            arguments.append("FORMULA" if each.required else f"{key}=FORMULA")
+        else:
+            arguments.append(key if each.required else f"{key}={each.default!r}")
     return f"{name}({', '.join(arguments)})" if arguments else name
 
 

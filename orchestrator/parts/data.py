@@ -65,7 +65,7 @@ class Data:
 
     @property
     def responses(self) -> FloatArray:
-        """Those of its own rows, and then the source's."""
+        """y, and then the source's y."""
         return np.concatenate([self.y, self.source.y]) if self.source else self.y
 
     def with_responses(self, responses: FloatArray) -> "Data":
@@ -139,7 +139,7 @@ class Settings:
 
 class Solve(Protocol):
     @property
-    def error(self) -> Any:
+    def error(self) -> FloatArray | float:
         """The solver's relative error at each setting. Predicting can raise it."""
 
 
@@ -161,13 +161,17 @@ class Fitted:
         return self.predict(T)
 
     def only_at(self, T: FloatArray) -> "Fitted":
-        """Its values there, without the model."""
+        """A stand-in that holds its values at T, so that the model can be freed."""
         values = self(T)
         return Fitted(lambda _: values, self.details, [KnownError(self.error)])
 
     @property
     def error(self) -> FloatArray:
-        return np.asarray(reduce(np.maximum, (each.error for each in self.solves), np.zeros(1)))
+        return worst_error(self.solves)
+
+
+def worst_error(solves: Sequence[Solve]) -> FloatArray:
+    return np.asarray(reduce(np.maximum, (each.error for each in solves), np.zeros(1)))
 
 
 class KnownError(NamedTuple):
@@ -179,10 +183,12 @@ class KnownError(NamedTuple):
 def side_by_side(fits: Sequence[Fitted]) -> Fitted:
     """One predictor, from one for each setting."""
     details = {name: np.hstack([fit.details[name] for fit in fits]) for name in fits[0].details}
-    return Fitted(lambda T: np.concatenate([f(T) for f in fits], axis=-1), details, [_Each(fits)])
+    return Fitted(
+        lambda T: np.concatenate([f(T) for f in fits], axis=-1), details, [_JoinedErrors(fits)]
+    )
 
 
-class _Each(NamedTuple):
+class _JoinedErrors(NamedTuple):
     fits: Sequence[Fitted]
 
     @property

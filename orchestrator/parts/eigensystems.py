@@ -80,7 +80,7 @@ class Eigensystem:
         raise NotImplementedError
 
     def series(self, formula: Expression, terms: int | None, seed: int) -> tuple[Truth, float]:
-        """With the squared norm of what it leaves out."""
+        """The function with these coefficients, and the squared norm of what it leaves out."""
         if terms:
             return self.function(terms_of(formula, self.index, self.first, terms), seed), 0.0
         coefficients, left_out = cut(formula, self.index, self.first, self.most)

@@ -39,7 +39,7 @@ class Axes:
         return Z if self.vectors is None else Z @ self.vectors.T
 
     def coloured(self, Z: FloatArray) -> FloatArray:
-        """By the symmetric root, which is the same whichever axes are found."""
+        """Z times the covariance's symmetric root, which is the same whichever axes are found."""
         return self.back(self.along(Z) * self.scales)
 
     def rows(self) -> FloatArray:
@@ -76,6 +76,7 @@ class Law:
         return None
 
     def nbytes(self, d: int) -> float:
+        """The working memory that drawing from it needs."""
         return 0.0
 
     def probe(self, d: int) -> FloatArray:
@@ -98,7 +99,7 @@ class Law:
     def place(
         self, U: FloatArray, rest: FloatArray, reach: float = REACHES[0]
     ) -> tuple[FloatArray, FloatArray, Mask]:
-        """A rule's `Place`. Tails get many more nodes than their mass, out to `reach` sd."""
+        """The `Place` of a quadrature. Tails get more nodes than their mass, out to `reach` sd."""
         if not self.has_tails:
             X = self.quantile(np.minimum(U, 1 - 2 * EPS))
             assert X is not None
@@ -112,8 +113,7 @@ class Law:
         """Nodes for integrals under this law: a rule in low d, and otherwise a sample."""
         if d <= LOW_DIMENSION and self.has_quantiles(d):
             return quadrature(d, size, seed, partial(self.place, reach=reach))
-        nodes = self.sample(stream(seed, "test", size, d), size, d)
-        return Quadrature(nodes, np.full(size, 1 / size))
+        return Quadrature.of_sample(self.sample(stream(seed, "test", size, d), size, d))
 
 
 @dataclass(frozen=True)
@@ -167,14 +167,16 @@ class Normal(Law):
     variance: Annotated[Expression | None, Variables("i")] = None
     covariance: Annotated[Expression | None, Variables("i|j")] = None
 
+    has_tails = True
+
     def __post_init__(self) -> None:
         if self.variance and self.covariance:
             raise ValueError("give variance or covariance, not both.")
 
     def axes(self, d: int) -> Axes:
-        scales = self.sd * _decaying(d, self.decay)
         if self.covariance:
             return replace(_correlated(self.covariance, self.sd, self.decay, d), mean=self.mean)
+        scales = self.sd * _decaying(d, self.decay)
         if self.variance:
             variances = self.variance(i=np.arange(1.0, d + 1))
             if not (0 <= variances.min() <= variances.max() < np.inf and variances.any()):
@@ -192,8 +194,6 @@ class Normal(Law):
         from scipy.special import ndtri
 
         return self.from_normal(ndtri(U))
-
-    has_tails = True
 
     def from_normal(self, Z: FloatArray) -> FloatArray:
         return np.asarray(self.mean + self.axes(Z.shape[1]).coloured(Z))
@@ -279,11 +279,11 @@ def _correlated(formula: Expression, sd: float, decay: float, d: int) -> Axes:
     i, scales = np.arange(1.0, d + 1), sd * _decaying(d, decay)
     matrix = formula(i=i[:, None], j=i) * np.outer(scales, scales)
     try:
-        values, vectors = principal_axes(f"the covariance `{formula.formula.text}`", matrix)
+        values, vectors = principal_axes(f"the covariance `{formula}`", matrix)
     except ValueError as error:
         raise InputError(str(error)) from None
     if not values.any():
-        raise InputError(f"the covariance `{formula.formula.text}` is always 0.")
+        raise InputError(f"the covariance `{formula}` is always 0.")
     return Axes(np.sqrt(values), vectors)
 
 

@@ -26,7 +26,7 @@ def harmonic(
         raise ValueError("a kernel's coefficients must be at least 0.")
     if terms is None and coefficients[DEGREES // 2 :].sum() > _MAX_TAIL_SHARE * coefficients.sum():
         raise InputError(
-            f"`{formula.formula.text}` falls too slowly for a series that stops at k = "
+            f"`{formula}` falls too slowly for a series that stops at k = "
             f"{DEGREES - 1}. Make it fall faster, or say where it ends with terms=."
         )
     return Harmonic(coefficients.tolist())
@@ -51,7 +51,7 @@ KERNELS: Registry[Kernel] = Registry(
 KernelPart = Annotated[Part, KERNELS]
 
 
-def given_length_scale(kernel: Part, default: Any = None) -> Any:
+def given_length_scale(kernel: Part, default: float | None = None) -> Any:
     """The length scale that a call gives; of one for each column, their geometric mean."""
     given = KERNELS.given(kernel).get("length_scale", default)
     return statistics.geometric_mean(given) if isinstance(given, tuple) else given

@@ -16,7 +16,7 @@ from solvers.arrays import FloatArray
 class NoiseLaw:
     """A law of mean 0 and variance 1."""
 
-    is_symmetric = False
+    signs: tuple[int, ...] = (1,)  # with −1 if it is symmetric, so that each draw serves twice
     needs: Collection[str] = ()
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
@@ -35,7 +35,7 @@ class NoiseLaw:
 class NormalNoise(NoiseLaw):
     """Standard normal."""
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.standard_normal(shape)
@@ -47,7 +47,7 @@ class Student(NoiseLaw):
 
     df: Annotated[float, About("degrees of freedom; at 2 or fewer it has no variance", above=2)]
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.standard_t(self.df, shape) * math.sqrt(1 - 2 / self.df)
@@ -56,7 +56,7 @@ class Student(NoiseLaw):
 class Laplace(NoiseLaw):
     """Two-sided exponential, of variance 1."""
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.laplace(0, math.sqrt(0.5), shape)
@@ -65,7 +65,7 @@ class Laplace(NoiseLaw):
 class UniformNoise(NoiseLaw):
     """Uniform on [−√3, √3]."""
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.uniform(-math.sqrt(3), math.sqrt(3), shape)

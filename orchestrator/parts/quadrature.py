@@ -22,12 +22,16 @@ _SIMPSON = np.array([1, 4, 2, 4, 1]) / 12
 
 @dataclass(frozen=True, eq=False)
 class Quadrature:
-    """As it is, a sample: its error is sampling error, and more points are not ours to add."""
+    """A fixed sample, whose only error is sampling error. The subclasses are rules that refine."""
 
     nodes: FloatArray  # (size, d)
     weights: FloatArray  # (size,)
 
     refines = False
+
+    @staticmethod
+    def of_sample(nodes: FloatArray) -> "Quadrature":
+        return Quadrature(nodes, np.full(len(nodes), 1 / len(nodes)))
 
     def squared_norm(self, values: FloatArray) -> FloatArray:
         """‖f‖² from f at the nodes, for each column."""
@@ -62,7 +66,7 @@ class Quadrature:
         return 0.0
 
     def refined(self, shares: FloatArray) -> "Quadrature | None":
-        """Given each region's error, as a share of what all may have."""
+        """A finer rule, if there is one, from each region's share of the error allowed."""
         return None
 
 
@@ -186,7 +190,7 @@ class Net(Quadrature):
         return cls(nodes, masses / masses.sum(), shift, beyond, place)
 
     def errors(self, values: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Some standard errors, from the spread of its blocks, each of which is a net."""
+        """2.5 standard errors, from the spread of its blocks, each of which is a net."""
         masses = self.weights.reshape(_BLOCKS, -1)
         sums = np.einsum("bt,bt...->b...", masses, values.reshape(*masses.shape, *values.shape[1:]))
         means = (sums.T / masses.sum(axis=1)).T

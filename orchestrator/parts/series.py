@@ -20,17 +20,17 @@ _FIRST_OCTAVE, _WIDTH = 768, 16
 
 
 def terms_of(formula: Expression, index: str, first: int, count: int) -> FloatArray:
-    """Without those at the end that rounding would lose."""
+    """The first `count` terms, without any at the end that rounding would lose."""
     modes = np.arange(float(first), first + count)
     if not np.isfinite(terms := formula(**{index: modes})).all():
         where = modes[~np.isfinite(terms)][0]
-        raise InputError(f"`{formula.formula.text}` is not finite at {index} = {where:g}.")
+        raise InputError(f"`{formula}` is not finite at {index} = {where:g}.")
     kept = np.flatnonzero(np.abs(terms) > EPS * np.abs(terms).max())
-    return np.asarray(terms[: kept.max(initial=0) + 1])
+    return terms[: kept.max(initial=0) + 1]
 
 
 @lru_cache(maxsize=64)
-def tails(formula: Expression, index: str, first: int) -> FloatArray:
+def _tails(formula: Expression, index: str, first: int) -> FloatArray:
     """The sum of squares beyond the first 0, 1, … `_DENSE` terms; and last, beyond the octaves."""
 
     def sizes(modes: FloatArray) -> FloatArray:  # a term that overflows on its way to 0 is NaN
@@ -41,7 +41,7 @@ def tails(formula: Expression, index: str, first: int) -> FloatArray:
     *_, before, last = octaves = sampled * _DENSE * 2.0 ** np.arange(_OCTAVES)
     if last and not last < 0.99 * before:
         raise InputError(
-            f"`{formula.formula.text}` falls too slowly for its series to converge. Make it fall "
+            f"`{formula}` falls too slowly for its series to converge. Make it fall "
             "faster, or end it with terms=."
         )
     rest = last**2 / (before - last) if last else 0.0
@@ -51,7 +51,7 @@ def tails(formula: Expression, index: str, first: int) -> FloatArray:
 
 def cut(formula: Expression, index: str, first: int, most: int) -> tuple[FloatArray, float]:
     """The terms that matter, up to the `most`, and the sum of the squares of the others."""
-    beyond = tails(formula, index, first)
+    beyond = _tails(formula, index, first)
     count = min(most, max(1, int(np.count_nonzero(beyond[:-1] > _NEGLIGIBLE * beyond[0]))))
     return terms_of(formula, index, first, count), float(beyond[count])
 
@@ -101,7 +101,7 @@ def on_interval(formula: Expression, line: Line, most: int) -> tuple[SeriesSum, 
     around = np.clip(candidates[:, None] + reach / _WIDTH * np.array([-0.3, -0.1, 0.1, 0.3]), 0, 1)
     heights = np.abs(line.functions(around.ravel(), modes) @ coefficients).reshape(around.shape)
     poles = candidates[heights.max(axis=1) > 1e-6 * heights.max()]
-    return SeriesSum(line, terms, octaves, tuple(poles)), 10 * float(tails(formula, "j", 1)[-1])
+    return SeriesSum(line, terms, octaves, tuple(poles)), 10 * float(_tails(formula, "j", 1)[-1])
 
 
 @lru_cache(maxsize=64)
@@ -123,9 +123,8 @@ def _windowed(
     def octaves() -> Iterator[tuple[float, Indices, FloatArray]]:
         for start in head * 2 ** np.arange(_OCTAVES + 1):
             stride = start // _WIDTH
-            j = (
-                np.arange(3 * start // 4, 9 * start // 2, stride)[:, None] + range(_PERIOD)
-            ).ravel()
+            firsts = np.arange(3 * start // 4, 9 * start // 2, stride)
+            j = (firsts[:, None] + range(_PERIOD)).ravel()
             shares = (window(j / (2 * start)) - window(j / start)) * stride / _PERIOD
             yield _WIDTH / start, j - 1, shares * formula(j=j.astype(float))
 

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
-from orchestrator.parts.eigensystems import WHERE_KNOWN, KernelExpansion, Slopes, eigensystem
-from orchestrator.parts.eigensystems import Truth as Truth
+from orchestrator.parts.eigensystems import WHERE_KNOWN, KernelExpansion, Slopes, Truth, eigensystem
 from orchestrator.parts.inputs import Law
 from orchestrator.parts.sample_paths import GRID, sample_path, unresolved_variance
 from orchestrator.programs.interface import About, call_with_named
@@ -60,7 +59,7 @@ class FormulaTarget(Target):
                 raise InputError(f"the target uses {name}, but in d = {d} the inputs are {known}.")
         return partial(_checked, partial(self._evaluate, columns), d)
 
-    def _evaluate(self, columns: dict[str, int], X: FloatArray) -> Any:
+    def _evaluate(self, columns: dict[str, int], X: FloatArray) -> FloatArray:
         variables = {name: X[:, column - 1] for name, column in columns.items()}
         return self.formula(norm=np.sqrt(np.vecdot(X, X)), **variables)
 
@@ -72,8 +71,8 @@ class Sine(Target):
         return partial(_checked, _sine, domain.d)
 
 
-def _sine(X: FloatArray) -> Any:
-    return np.sin(np.einsum("ij,ij->i", X, X))
+def _sine(X: FloatArray) -> FloatArray:
+    return np.asarray(np.sin(np.einsum("ij,ij->i", X, X)))
 
 
 @dataclass(frozen=True)
@@ -85,9 +84,7 @@ class LinearTarget(Target):
     def on(self, domain: Domain) -> Truth:
         slopes = self.formula(i=np.arange(1.0, domain.d + 1))
         if not np.isfinite(slopes).all():
-            raise InputError(
-                f"`{self.formula.formula.text}` is not finite for every i from 1 to d."
-            )
+            raise InputError(f"`{self.formula}` is not finite for every i from 1 to d.")
         return Slopes(slopes)
 
 
@@ -179,7 +176,7 @@ class OwnTarget(Target):
         return call_with_named(self.function, X.copy(), seed=domain.seed, kernel=domain.kernel)
 
 
-def _checked(function: Callable[[FloatArray], Any], d: int, X: ArrayLike) -> FloatArray:
+def _checked(function: Callable[[FloatArray], ArrayLike], d: int, X: ArrayLike) -> FloatArray:
     rows = floats(points("X", X, d))
     values = np.asarray(function(rows), dtype=np.float64)
     if values.shape not in ((len(rows),), (len(rows), 1)):

@@ -8,7 +8,16 @@ from typing import Annotated, Any
 import numpy as np
 
 from orchestrator.errors import InputError
-from orchestrator.parts.data import Data, Fitted, KnownError, Settings, Shape, Solve, side_by_side
+from orchestrator.parts.data import (
+    Data,
+    Fitted,
+    KnownError,
+    Settings,
+    Shape,
+    Solve,
+    side_by_side,
+    worst_error,
+)
 from orchestrator.parts.estimators.base import Estimator, Wrapper
 from orchestrator.parts.estimators.own import call_own
 from orchestrator.parts.estimators.spectral import RidgeRegression, needs_decomposing
@@ -42,7 +51,7 @@ class Trial:
 class Rule:
     @property
     def needs(self) -> Collection[str]:
-        """As an estimator's."""
+        """What the experiment must give it: parameters, or the keys of `NEEDS`."""
         return ()
 
     def losses(self, trial: Trial) -> FloatArray:
@@ -256,7 +265,7 @@ class Tuned(Wrapper):
         enough = _ENOUGH_HELD_OUT if self.is_hasty else math.inf
         trial = Trial(self.inner, data, candidates[0], fit, fits, enough)
         losses = np.broadcast_to(self.rule.losses(trial), len(candidates) * len(candidates[0]))
-        return losses, np.broadcast_to(Fitted(np.asarray, solves=fits).error, losses.shape)
+        return losses, np.broadcast_to(worst_error(fits), losses.shape)
 
 
 TUNING: Registry[Rule] = Registry(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Annotated, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.programs.interface import About, call_with_named, required_after
@@ -39,51 +41,31 @@ def effective_size(weights: FloatArray) -> float:
     return float(shares.sum() ** 2 / (shares @ shares))
 
 
+@dataclass(frozen=True)
 class Weighting:
-    @property
-    def needs(self) -> Collection[str]:
-        """Those of `RATIOS` that it reads."""
-        raise NotImplementedError
-
-    def _values(self, X: FloatArray, ratios: dict[str, FloatArray]) -> Any:
-        raise NotImplementedError
+    function: Callable[..., ArrayLike]  # of X, and of the ratios by name
+    needs: Collection[str]  # the `RATIOS` that it reads
 
     def at(self, X: FloatArray, ratios: dict[str, FloatArray]) -> FloatArray:
-        weights = np.asarray(self._values(X, ratios), dtype=np.float64)
+        weights = np.asarray(call_with_named(self.function, X.copy(), **ratios), np.float64)
         if weights.shape not in ((), (len(X),)) or not 0 <= weights.min() <= weights.max() < np.inf:
             raise InputError("weights must be one number a row, finite and at least 0.")
         return np.full(len(X), weights)
 
 
-@dataclass(frozen=True)
-class FormulaWeighting(Weighting):
+def from_formula(formula: Annotated[Expression, Variables("ratio|estimated_ratio")]) -> Weighting:
     """A formula of `ratio`, the true q/p, or of `estimated_ratio`."""
-
-    formula: Annotated[Expression, Variables("ratio|estimated_ratio")]
-
-    @property
-    def needs(self) -> Collection[str]:
-        return self.formula.formula.names & RATIOS
-
-    def _values(self, X: FloatArray, ratios: dict[str, FloatArray]) -> Any:
-        return self.formula(**ratios)
+    return Weighting(partial(_evaluate, formula), formula.formula.names & RATIOS)
 
 
-@dataclass(frozen=True)
-class OwnWeighting(Weighting):
+def _evaluate(formula: Expression, X: FloatArray, **ratios: FloatArray) -> FloatArray:
+    return formula(**ratios)
+
+
+def _own(function: Callable[..., ArrayLike]) -> Weighting:
     """A user's `w(X)`, which is given the ratios that it names."""
-
-    function: Callable[..., Any]
-
-    @property
-    def needs(self) -> Collection[str]:
-        return required_after(1, self.function) & RATIOS
-
-    def _values(self, X: FloatArray, ratios: dict[str, FloatArray]) -> Any:
-        return call_with_named(self.function, X.copy(), **ratios)
+    return Weighting(function, required_after(1, function) & RATIOS)
 
 
-WEIGHTS: Registry[Weighting] = Registry(
-    "weighting", {}, adapt=OwnWeighting, formula=f"{__name__}:FormulaWeighting"
-)
+WEIGHTS = Registry("weighting", {}, _own, formula=f"{__name__}:from_formula")
 WeightsPart = Annotated[Part | None, WEIGHTS]

@@ -35,13 +35,13 @@ def blanked(text: str, is_python: bool = False) -> str:
 
 
 def is_editable(name: str, content: bytes) -> bool:
-    """Code and settings are. Data is never edited, since its numbers might change."""
+    """Whether a file is code or settings. Data is never edited, since its numbers might change."""
     is_settings = name.lower().endswith(_SETTINGS) and len(content) <= MAX_SETTINGS_BYTES
     return name.endswith(".py") or is_settings
 
 
 def without_credentials(name: str, content: bytes) -> bytes | None:
-    """None if they cannot be taken out."""
+    """The content with its credentials blanked, or None if they cannot be taken out."""
     if re.search(rb"-----BEGIN [A-Z ]*PRIVATE KEY", content):
         return None
     if is_editable(name, content):

@@ -66,7 +66,7 @@ def digest_of(names: list[str], values: Mapping[str, str] = os.environ) -> str:
 
 def sealed(what: str, digest: str) -> str:
     """A digest under a key that only this account has. That a variable is unset is no secret."""
-    unset = digest_of([what.removeprefix(f"{VARIABLE} ")] * (what != _SOME_VARIABLE), {})
+    unset = digest_of([] if what == _SOME_VARIABLE else [what.removeprefix(f"{VARIABLE} ")], {})
     if digest == unset or digest.startswith(_KEYED):
         return digest
     return f"{_own_mark()}{hmac.new(_key(key_file()), digest.encode(), 'sha256').hexdigest()}"

@@ -114,7 +114,7 @@ def _is_script_guard(statement: ast.stmt) -> bool:
     )
 
 
-def _is_docstring(node: Any) -> bool:
+def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 

@@ -73,22 +73,16 @@ def require_as_in_its_file(reference: str, variables: Mapping[str, Any]) -> None
         frozen, pairs = imported_afresh()
     except InputError:
         return  # it is reported with its place in the study
-    used = {frozen.name} | {
-        getattr(node, "id", getattr(node, "attr", ""))
-        for name, source in frozen.sources.items()
-        for body in [ast.parse(source.text).body]
-        for statement in (
-            body if name != frozen.module else fingerprint.reachable(body, frozen.name, ())
-        )
-        if isinstance(statement, ast.FunctionDef | ast.ClassDef)
-        for node in ast.walk(statement)
-    }
+    used = {frozen.name}
+    for name, source in frozen.sources.items():
+        body = ast.parse(source.text).body
+        for each in fingerprint.reachable(body, frozen.name, ()) if name == frozen.module else body:
+            if isinstance(each, ast.FunctionDef | ast.ClassDef):
+                used |= {getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(each)}
     comparison = StateComparison(frozen.sources, exact=False)
     for index, (live, built) in enumerate(pairs):
-        keys = [key for key in used & built.keys() if not _is_empty(built[key])]
-        for key in comparison.differing(
-            {k: live.get(k) for k in keys}, {k: built[k] for k in keys}
-        ):
+        filled = {key: built[key] for key in used & built.keys() if not _is_empty(built[key])}
+        for key in comparison.differing({key: live.get(key) for key in filled}, filled):
             again = imported_afresh()[1][index][1]
             if not comparison.differing({key: built[key]}, {key: again.get(key)}):
                 raise InputError(

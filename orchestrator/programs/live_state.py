@@ -95,7 +95,7 @@ def _plain(module: str) -> str:
 
 
 def _members(namespace: Mapping[str, Any]) -> dict[str, Any]:
-    """Without what Python keeps there for itself."""
+    """The namespace, without what Python keeps there for itself."""
     return {
         key: value
         for key, value in namespace.items()
@@ -106,7 +106,7 @@ def _members(namespace: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _code(code: CodeType) -> Any:
-    """A notebook's is its syntax. A file's is its name, unless the file may have been edited."""
+    """What identifies code: in a notebook its syntax; in a file its place, unless it is edited."""
     with suppress(OSError):
         file = Path(code.co_filename)
         if "ipykernel" not in code.co_filename and file.is_file():

@@ -24,18 +24,11 @@ from types import FunctionType, ModuleType
 from typing import Any, TypeGuard
 
 from orchestrator.errors import InputError
+from orchestrator.programs import notebook_source as syntax
 from orchestrator.programs.credentials import NAME, SHORTEST
 from orchestrator.programs.environment import credentials, is_tracked
 from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, Source
 from orchestrator.programs.live_state import StateComparison, is_stale
-from orchestrator.programs.notebook_source import (
-    class_definition,
-    deferred,
-    function_definition,
-    globals_read,
-    names_in,
-    read_at_once,
-)
 
 NOTEBOOK = "<notebook>"
 """Stands where a reference has its file, as in `<notebook>:run`."""
@@ -69,14 +62,12 @@ def notebook_module(name: str, build: Callable[[Source], FrozenFunction]) -> Fro
             f"names {name}, a function from a notebook, which is not defined here. "
             "Run the cells that define it, and call orchestrator from that notebook."
         )
-    writer = _Writer(variables)
-    writer.wanted.append(name)
-    amended: set[tuple[str, str]] = set()
+    writer = _Writer(variables, name)
     while True:
         for wanted in writer.wanted:  # writing one variable may queue more
             writer.variable(wanted)
         frozen = build(Source(NOTEBOOK, "\n".join(writer.lines) + "\n", False, dict(writer.values)))
-        if not writer.amend(frozen, amended):
+        if not writer.amend(frozen):
             text = frozen.sources[frozen.module].text
             held = {k: v for k, v in credentials().items() if f"_environ_[{k!r}]" in text}
             return replace(frozen, environment={**frozen.environment, **held})
@@ -92,7 +83,7 @@ def notebook_files(source: Source, name: str, environment: set[str]) -> dict[str
         if len(value) >= SHORTEST and repr(value) in text:
             text = text.replace(repr(value), f"__import__('os').environ[{variable!r}]")
             environment.add(variable)
-    files: dict[str, bytes | None] = {name: (_LOADER * bool(source.values) + text).encode()}
+    files: dict[str, bytes | None] = {name: (_LOADER + text if source.values else text).encode()}
     held = {value for value in os.environ.values() if len(value) >= SHORTEST}
     for key, pickled in source.values.items():
         texts = [item for _, item, _ in pickletools.genops(pickled) if isinstance(item, str)]
@@ -104,11 +95,12 @@ def notebook_files(source: Source, name: str, environment: set[str]) -> dict[str
 class _Writer:
     """Writes what a `def` or `class` statement needs before it, and what its body reads after."""
 
-    def __init__(self, variables: dict[str, Any]) -> None:
+    def __init__(self, variables: dict[str, Any], name: str) -> None:
         self.variables = variables
         self.lines: list[str] = []
         self.values: dict[str, bytes] = {}
-        self.wanted: list[str] = []
+        self.wanted = [name]
+        self._amended: set[tuple[str, str]] = set()
         self._written: set[str] = set()
         self._names: dict[int, tuple[str, Any]] = {}  # with the object, to keep its id taken
         self._unfinished: set[str] = set()
@@ -124,9 +116,10 @@ class _Writer:
             if (expression := self.expression(self.variables[name], name)) != name:
                 self.lines.append(f"{name} = {expression}")
 
-    def amend(self, frozen: FrozenFunction, amended: set[tuple[str, str]]) -> bool:
+    def amend(self, frozen: FrozenFunction) -> bool:
         """Set what the source does not give as the notebook has it. False if nothing needs that."""
-        comparison, count = StateComparison(frozen.sources, exact=True), len(amended)
+        comparison, amended = StateComparison(frozen.sources, exact=True), self._amended
+        count = len(amended)
         built = vars(sys.modules[f"{frozen.package}.{frozen.module}"])
         pairs: list[tuple[Any, Any]] = [
             (live, built[name]) for name, live in self._names.values() if _is_own_class(live)
@@ -165,10 +158,8 @@ class _Writer:
     def expression(self, value: Any, hint: str) -> str:
         """Text for a value, once the lines that it needs are written. `hint` is for errors."""
         if type(value) is str and (text := self._from_environment(value)):
-            self.lines += [
-                "from os import environ as _environ_",
-                f"{(name := f'_{len(self.lines)}_text_')} = {text}",
-            ]
+            name = f"_{len(self.lines)}_text_"
+            self.lines += ["from os import environ as _environ_", f"{name} = {text}"]
             return name
         if value is None or type(value) in (bool, int, str):
             return repr(value)
@@ -176,9 +167,9 @@ class _Writer:
             if (name := self._names[id(value)][0]) in self._unfinished:
                 raise _refusal(hint, "holds itself")
             return name
-        own = getattr(value, "__name__", None)
+        own = getattr(value, "__name__", "")
         is_own = isinstance(own, str) and self.variables.get(own) is value
-        name = own if is_own and isinstance(own, str) else f"_{len(self._names)}_"
+        name = own if is_own else f"_{len(self._names)}_"
         self._names[id(value)] = name, value
         self._unfinished.add(name)
         if isinstance(value, ModuleType):
@@ -210,8 +201,8 @@ class _Writer:
 
     def _function(self, function: FunctionType, name: str) -> None:
         code = function.__code__
-        node = copy.deepcopy(function_definition(code))
-        self._want_from(node, globals_read(code))
+        node = copy.deepcopy(syntax.function_definition(code))
+        self._want_from(node, syntax.globals_read(code))
         node.args.defaults = [self._node(value, name) for value in function.__defaults__ or ()]
         keywords = function.__kwdefaults__ or {}
         node.args.kw_defaults = [
@@ -224,8 +215,8 @@ class _Writer:
             node.name, node.decorator_list, node.returns = name, [], None
             for each in ast.walk(node.args):
                 if isinstance(each, ast.arg) and each.annotation:
-                    self._want_from(each.annotation, names_in(each.annotation))
-                    each.annotation = deferred(each.annotation)
+                    self._want_from(each.annotation, syntax.names_in(each.annotation))
+                    each.annotation = syntax.deferred(each.annotation)
             text = ast.unparse(node)
         if code.co_freevars:
             cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
@@ -241,7 +232,7 @@ class _Writer:
     def _class(self, cls: type, name: str) -> None:
         if name != cls.__name__:
             raise _refusal(cls.__name__, "is a class that was defined again after it was used")
-        if (node := class_definition(cls)) is None:
+        if (node := syntax.class_definition(cls)) is None:
             raise _refusal(name, "is a class whose source cannot be found")
         if any(_is_own_class(b) and self.variables.get(b.__name__) is not b for b in cls.__bases__):
             raise _refusal(name, "has a base class that was defined again since")
@@ -259,7 +250,7 @@ class _Writer:
             value, depth = value.__wrapped__, depth + 1
         if not isinstance(value, FunctionType) or value.__globals__ is not self.variables:
             return None
-        node = function_definition(value.__code__)
+        node = syntax.function_definition(value.__code__)
         if isinstance(node, ast.Lambda) or node.name != name or depth > len(node.decorator_list):
             return None
         node = copy.deepcopy(node)
@@ -268,8 +259,10 @@ class _Writer:
 
     def _as_typed(self, node: ast.FunctionDef | ast.ClassDef) -> None:
         text = ast.unparse(node)
-        self._want_from(node, globals_read(compile(text, NOTEBOOK, "exec", dont_inherit=True)))
-        for name in read_at_once(node):
+        self._want_from(
+            node, syntax.globals_read(compile(text, NOTEBOOK, "exec", dont_inherit=True))
+        )
+        for name in syntax.read_at_once(node):
             if name != node.name:
                 self.variable(name)
         self.lines.append(text)
@@ -284,10 +277,8 @@ class _Writer:
         reflects = not {"eval", "exec", "globals"}.isdisjoint(read)
         for node in ast.walk(tree):
             match node:
-                case ast.Constant(str(text)):  # as in df.query("x > @CUT") and "y ~ f(x)"
-                    self.wanted += re.findall(r"\w+" if reflects else r"(?<=@)\w+", text)
-                    called = re.findall(r"~.*", text) and re.findall(r"(\w+)[.(]", text)
-                    self.wanted += called
+                case ast.Constant(str(text)):
+                    self.wanted += syntax.names_in_text(text, reflects)
                 case ast.Attribute():  # `import a.b` binds only a
                     head, _, rest = ast.unparse(node).partition(".")
                     package = self.variables.get(head)
@@ -364,7 +355,7 @@ def _is_importable(value: Any) -> bool:
 
 
 def _is_submodule(name: str) -> bool:
-    """Loaded or not, so that a first call in the notebook does not change what is written."""
+    """Whether it exists, loaded or not: a call in the notebook must not change what is written."""
     parent, _, child = name.rpartition(".")
     folders = getattr(sys.modules.get(parent), "__path__", [])
     return PathFinder.find_spec(child, folders) is not None

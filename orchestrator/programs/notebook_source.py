@@ -82,8 +82,12 @@ def names_in(annotation: ast.expr) -> Iterator[str]:
 
 
 def deferred(annotation: ast.expr) -> ast.expr:
-    return (
-        annotation
-        if isinstance(annotation, ast.Constant)
-        else ast.Constant(ast.unparse(annotation))
-    )
+    """The annotation as a string, so that running the definition does not evaluate it."""
+    is_constant = isinstance(annotation, ast.Constant)
+    return annotation if is_constant else ast.Constant(ast.unparse(annotation))
+
+
+def names_in_text(text: str, reflects: bool) -> list[str]:
+    """What a string may name, as in df.query("x > @CUT") and "y ~ f(x)". Under `eval`, any word."""
+    names = re.findall(r"\w+" if reflects else r"(?<=@)\w+", text)
+    return names + re.findall(r"(\w+)[.(]", text) if "~" in text else names

@@ -63,11 +63,8 @@ def _edited_since_published(root: Path) -> dict[str, str]:
     base = next(filter(None, bases), b"HEAD").decode().strip()
     names = git("diff", "--name-only", "--no-renames", "-z", base, "--", *NUMERICAL)
     names += git("ls-files", "--others", "--exclude-standard", "-z", "--", *NUMERICAL)
-    now = {
-        n: syntax_digest(_content(root / n))
-        for n in names.decode().split("\0")
-        if n.endswith(".py")
-    }
+    modules = [name for name in names.decode().split("\0") if name.endswith(".py")]
+    now = {name: syntax_digest(_content(root / name)) for name in modules}
     return {
         name: syntax
         for name, syntax in now.items()

@@ -4,6 +4,7 @@ import ast
 import inspect
 import operator
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
@@ -11,6 +12,7 @@ from pkgutil import resolve_name
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import FUNCTIONS, MAX_LENGTH, Formula, plain
@@ -38,13 +40,16 @@ class Expression:
     formula: Formula
     parameters: tuple[tuple[str, Any], ...] = ()
 
-    def __call__(self, **variables: Any) -> Any:
+    def __call__(self, **variables: NDArray[np.float64]) -> NDArray[np.float64]:
         """The values, with the shape that the variables broadcast to."""
         values = np.asarray(self.formula.evaluate(dict(self.parameters) | variables))
         if values.dtype.kind not in "biuf":
-            raise InputError(f"`{self.formula.text}` is text, and must be a number.")
+            raise InputError(f"`{self}` is text, and must be a number.")
         shape = np.broadcast_shapes(*map(np.shape, variables.values()))
         return np.broadcast_to(values, shape).astype(np.float64)
+
+    def __str__(self) -> str:
+        return self.formula.text
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +116,7 @@ class Registry(Generic[Made]):
         return frozenset(names)
 
     def unknown(self, name: str) -> str:
-        formula = " Or write a formula." * (self.formula is not None)
+        formula = " Or write a formula." if self.formula else ""
         return (
             f"has {name!r}, which is not one of its choices. {suggest(name, self.entries)} "
             f"Your own is written file.py:function.{formula}"
@@ -124,9 +129,8 @@ class Registry(Generic[Made]):
     def at(self, part: Part, **variables: Any) -> Part:
         """The part with these values of the names that its parameter's `Variables` leaves open."""
         if isinstance(part, BoundCall):
-            return self.bind(
-                part.text, {**part.cell, **variables}, part.function if part.is_own else None
-            )
+            own = part.function if part.is_own else None
+            return self.bind(part.text, {**part.cell, **variables}, own)
         return self.bind(part, variables) if isinstance(part, str) else part
 
     def _bind(
@@ -139,9 +143,8 @@ class Registry(Generic[Made]):
                 else self._bind(each, text, cell, None)
                 for each in part.terms
             )
-            given = {
-                k: v for t in terms[::-1] if isinstance(t, BoundCall) for k, v in t.keywords.items()
-            }
+            # Where two terms give one argument, the first stands for the whole.
+            given = ChainMap(*(dict(t.keywords) for t in terms if isinstance(t, BoundCall)))
             return BoundCall(text, _OPERATIONS[part.head], terms, given, False, cell)
         try:
             positional = tuple(value_at(argument, cell) for argument in part.positional)
@@ -151,9 +154,8 @@ class Registry(Generic[Made]):
             }
         except InputError as error:
             raise InputError(f"in the {self.kind} {text}, {error}") from None
-        return BoundCall(
-            text, own or self.factory(part.head), positional, keywords, own is not None, cell
-        )
+        function = own or self.factory(part.head)
+        return BoundCall(text, function, positional, keywords, own is not None, cell)
 
     def given(self, part: Part) -> Mapping[str, Any]:
         """The arguments that a call to a built-in part gives it."""
@@ -183,7 +185,7 @@ class Registry(Generic[Made]):
         return self._bound(part).text
 
     def output(self, part: Part) -> str:
-        """That of mine.py:loss(3) is loss."""
+        """The name of the output that a part gives: loss, for mine.py:loss(3)."""
         text = part if isinstance(part, str) else self.name(part)
         return text.partition("(")[0].rpartition(":")[2].strip()
 
@@ -251,8 +253,10 @@ def _read_combination(registry: Registry[Any], text: str) -> PartText:
         match node:
             case _ if not has_part(node):
                 return Formula(ast.unparse(node))
-            case ast.BinOp(left, ast.Add() | ast.Mult() as op, right):
-                return PartText("+*"[isinstance(op, ast.Mult)], terms=(read(left), read(right)))
+            case ast.BinOp(left, ast.Add(), right):
+                return PartText("+", terms=(read(left), read(right)))
+            case ast.BinOp(left, ast.Mult(), right):
+                return PartText("*", terms=(read(left), read(right)))
             case ast.BinOp(left, ast.Div(), right) if not has_part(right):
                 return PartText("*", terms=(read(left), Formula(f"1 / ({ast.unparse(right)})")))
             case ast.Name() | ast.Call(ast.Name()):

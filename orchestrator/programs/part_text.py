@@ -60,8 +60,9 @@ def split_call(text: str) -> tuple[str, ast.Call | None] | None:
         tree = ast.parse(plain(f"call({match[2]})"), mode="eval").body
     except (SyntaxError, ValueError, RecursionError):
         return None
-    is_one_call = isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name)
-    return (match[1], tree) if is_one_call and isinstance(tree, ast.Call) else None
+    if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name):  # f(a) + g(b) is not
+        return match[1], tree
+    return None
 
 
 def read_call(head: str, call: ast.Call | None) -> PartText:

@@ -73,9 +73,8 @@ class Program:
 
     def correction(self, runs: Iterable[Mapping[str, Any]]) -> str:
         """What was wrong, if any of these runs had an earlier revision of a built-in."""
-        if not self.traits.wrong or {r["code"][EXPERIMENT] for r in runs} <= {
-            self.code[EXPERIMENT]
-        }:
+        current = self.code[EXPERIMENT]
+        if not self.traits.wrong or all(run["code"][EXPERIMENT] == current for run in runs):
             return ""
         return f"Before revision {self.traits.revision}, these were wrong: {self.traits.wrong}."
 

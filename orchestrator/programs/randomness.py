@@ -23,9 +23,7 @@ _DEPTH = 6  # how far within a module's variables a generator is looked for
 class _Imported:
     state: tuple[Any, Any]  # the global state, as the package's imports have left it
     salt: bytes = b""
-    generators: dict[int, tuple[Any, bytes]] = field(
-        default_factory=dict
-    )  # with their first states
+    generators: dict[int, tuple[Any, bytes]] = field(default_factory=dict)  # and first states
 
 
 imported: dict[str, _Imported] = {}
@@ -122,7 +120,7 @@ def _seed(generator: Any, name: bytes) -> None:
 
 
 def _generators_in(values: list[Any], package: str) -> Iterator[Any]:
-    """Those that a module's variables hold, also within its objects, classes and closures."""
+    """The generators that a module's variables hold, even in objects, classes and closures."""
     seen = {id(np.random.mtrand._rand), id(random.seed.__self__)}  # type: ignore[attr-defined]
     for _ in range(_DEPTH):
         within = []

@@ -81,7 +81,7 @@ def read_signature(function: Callable[..., Any]) -> Signature:
     return Signature(parameters, vectorized, takes_any, CLIENT in arguments)
 
 
-def name_problem(name: Any) -> str | None:
+def name_problem(name: object) -> str | None:
     """Why a parameter or an output cannot have this name, if it cannot."""
     if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
         return "is not a valid name. Use letters, digits and underscores, starting with a letter."
@@ -94,14 +94,14 @@ def kind_of(value: object) -> type | None:
     return _kind_of_class(type(value))
 
 
-def _kind_of_class(cls: Any) -> type | None:
+def _kind_of_class(cls: object) -> type | None:
     if not isinstance(cls, type):
         return None
     return next((kind for kind, classes in _KINDS.items() if issubclass(cls, classes)), None)
 
 
 def _annotation(function: Callable[..., Any], argument: inspect.Parameter) -> Any:
-    """Resolved alone, so that a name imported only for type checking spoils no other."""
+    """Each is resolved alone, so one that only a type checker can read spoils no other."""
     holder = type("Holder", (), {"__annotations__": {"value": argument.annotation}})
     module = sys.modules.get(getattr(function, "__module__", ""))
     names = _USUAL_NAMES | {"pathlib": sys.modules["pathlib"]} | (vars(module) if module else {})

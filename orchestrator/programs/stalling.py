@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 IMPORT_SECONDS = 30.0
 """Under a shorter time limit, one module may still take this long to import."""
@@ -27,16 +26,13 @@ def stalled(seconds: float) -> str:
 def limiting_imports(time_limit: float | None) -> Iterator[None]:
     """Raise `TimeoutError` once no new module has appeared for too long. This is for the driver."""
     alarm_is_free = signal.getsignal(signal.SIGALRM) is signal.SIG_DFL
-    if (
-        time_limit is None
-        or not alarm_is_free
-        or threading.current_thread() != threading.main_thread()
-    ):
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if time_limit is None or not (alarm_is_free and in_main_thread):
         yield
         return
     limit, counts = import_limit(time_limit), [len(sys.modules)]
 
-    def check(*_: Any) -> None:
+    def check(*_: object) -> None:
         counts.append(len(sys.modules))
         if len(counts) > _CHECKS and len({*counts[-_CHECKS - 1 :]}) == 1:
             raise TimeoutError(stalled(limit))

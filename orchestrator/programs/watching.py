@@ -34,18 +34,8 @@ _SYSTEM = [f"/{name}" for name in ("proc", "sys", "dev", "run", "etc", "usr", "b
 _SYSTEM += ["/lib64", "/nix", "/System", "/Library"]
 _HOME = Path(os.path.expanduser("~"))  # noqa: PTH111  (which never raises)
 _NO_INPUT = re.compile(r"/(__pycache__|[^/]+\.(dist|egg)-info)(/|$)")
-_DATA: tuple[str, ...] = (
-    ".parquet",
-    ".pq",
-    ".feather",
-    ".arrow",
-    ".orc",
-    ".h5",
-    ".hdf",
-    ".hdf5",
-    ".nc",
-    ".mat",
-)
+_DATA: tuple[str, ...] = (".parquet", ".pq", ".feather", ".arrow", ".orc")
+_DATA += (".h5", ".hdf", ".hdf5", ".nc", ".mat")
 _DATA += (".csv", ".tsv", ".xlsx", ".npy", ".npz", ".pkl", ".pt", ".safetensors")
 _DATA += (".json", ".yaml", ".yml", ".toml", ".ini")
 _GO_BETWEENS = {"os", "collections.abc", "posixpath", __name__}
@@ -170,9 +160,7 @@ class Watcher:
             lines = [line for line in file if line.endswith(b"\n")]
         self._taken += sum(map(len, lines))
         new = [Sighting(*json.loads(line)) for line in lines]
-        new = [
-            self._looked_at(s.package, s.kind, s.name, s.path) if not s.digest else s for s in new
-        ]
+        new = [s if s.digest else self._looked_at(s.package, s.kind, s.name, s.path) for s in new]
         new = [s for s in new if s.digest != ABSENT or f"{Path(s.path).name}'" not in errors]
         made = {s.path for s in new if s.digest == MADE}
         new += [
@@ -212,10 +200,9 @@ class Watcher:
                 yield FILE, name, "write"
             case "named", _ if _only_spells(frame):
                 return
-            case ("import", (_, name, *_)) | (
-                "sqlite3.connect" | "ctypes.dlopen" | "named",
-                (name,),
-            ):
+            case "import", (_, name, *_):
+                yield FILE, name, "either"
+            case (("sqlite3.connect" | "ctypes.dlopen" | "named"), (name,)):
                 yield FILE, name, "either"
             case ("subprocess.Popen", (_, words, *_)) | ("os.system", (words,)):
                 words = [*map(os.fsdecode, words if isinstance(words, list | tuple) else [words])]
@@ -229,7 +216,7 @@ class Watcher:
             case "glob.glob", (pattern, _):
                 yield LISTING, pattern, "read"
             case (("pathlib.Path.glob" | "pathlib.Path.rglob"), (folder, pattern)):
-                between = "**" * event.endswith("rglob")
+                between = "**" if event.endswith("rglob") else ""
                 yield LISTING, Path(glob.escape(str(folder)), between, pattern), "read"
             case (("os.listdir" | "os.scandir"), (str() | os.PathLike() | None as folder,)):
                 if frame.f_code.co_name == "iterdir" or self._caller_is_own(frame):
@@ -244,9 +231,7 @@ class Watcher:
             self._written.add(path)
             self._write(Sighting("", kind, name, path, MADE, True))
         elif how != "read":
-            if (
-                how == "test" or Path(path).is_file()
-            ):  # what became of it is seen when the batch ends
+            if how == "test" or Path(path).is_file():  # it is looked at when the batch ends
                 self._write(Sighting(_package(), kind, name, path, None, False))
         elif kind == FILE or (_package(), path) not in self._noted:
             self._noted.add((_package(), path))

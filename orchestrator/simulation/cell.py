@@ -4,7 +4,7 @@ import inspect
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
@@ -80,11 +80,11 @@ class Cell:
         """A few rows like those that the kernel will meet."""
         raise NotImplementedError
 
-    def draw(self) -> Any:
+    def draw(self) -> object:
         raise NotImplementedError
 
     def outputs(self) -> Mapping[str, Any]:
-        """Each with a value for every setting, or one for all."""
+        """Each output, with a value for every setting or one for all."""
         raise NotImplementedError
 
     def rivals(self, settings: Settings) -> Sequence[Settings]:
@@ -99,7 +99,7 @@ class Cell:
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """As a user's parts are offered them. A path would lead one to the test rows."""
+        """The parameters that a user's parts are offered. A file would show them the test rows."""
         named = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
             name: value.text if isinstance(value, BoundCall) else value
@@ -115,7 +115,7 @@ class Cell:
 
     @cached_property
     def fitter(self) -> Estimator:
-        """That estimator with all that the experiment puts around it."""
+        """`method`, with all that the experiment wraps it in."""
         return self.method.within(self.wrap, self.LEARNER)
 
     @cached_property
@@ -174,7 +174,7 @@ class Cell:
         return 8 * (3 * d + 12) * (n + n_source + n_test) + self.working_bytes()
 
     def working_bytes(self) -> float:
-        """Beside the rows themselves."""
+        """The memory that it needs beside the rows themselves."""
         return self.fitter.memory(self.shape, self.settings())
 
     def run(self) -> dict[str, Any]:
@@ -201,7 +201,7 @@ class Cell:
 
 
 def per_setting(values: Any, count: int) -> NDArray[Any]:
-    """From an output's numbers, or its list of arrays, of which one may serve every setting."""
+    """An output's numbers, or its list of arrays, with an entry for each of `count` settings."""
     each = np.fromiter(values, object) if isinstance(values, list) else np.ravel(values)
     return np.full(count, each, object if each.dtype == object else np.float64)
 
@@ -214,32 +214,22 @@ def _shaped(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
 
 def experiment_of(kind: type[Cell]) -> Callable[..., dict[str, Any]]:
     """The function that the engine calls, marked as a user's own would be."""
-    declared = {each.name: each for each in fields(kind) if not each.name.startswith("_")}
-    names = list(dict.fromkeys(n for k in kind.__mro__ for n in inspect.get_annotations(k)))
+    declared = inspect.signature(kind).parameters
+    own_first = dict.fromkeys(n for k in kind.__mro__ for n in inspect.get_annotations(k))
+    names = [name for name in own_first if name in declared and not name.startswith("_")]
 
     def taking(taken: Iterable[str], act: Callable[[Cell], Any]) -> Callable[..., Any]:
         def function(**parameters: Any) -> Any:
             return act(kind(**parameters))
 
-        vars(function)["__signature__"] = inspect.Signature(
-            [
-                inspect.Parameter(
-                    each.name,
-                    inspect.Parameter.KEYWORD_ONLY,
-                    default=inspect.Parameter.empty if each.default is MISSING else each.default,
-                    annotation=each.type,
-                )
-                for each in (declared[name] for name in taken if name in declared)
-            ]
-        )
+        vars(function)["__signature__"] = inspect.Signature([declared[name] for name in taken])
         return function
 
     run = taking(names, kind.run)
     run.__name__ = run.__qualname__ = kind.NAME
     run.__module__, run.__doc__ = kind.__module__, kind.__doc__
-    bearing = [
-        name for name in names if name not in {"seed", "client", "tol", "risk_tol", *kind.IDLE}
-    ]
+    idle = {"seed", "client", "tol", "risk_tol", *kind.IDLE}
+    bearing = [name for name in names if name not in idle]
     traits = replace(
         kind.TRAITS,
         draw=taking(names, kind.draw),

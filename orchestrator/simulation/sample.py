@@ -59,7 +59,7 @@ class Sample:
     number: int = 0  # of a source, from 1
     test_truth: Truth | None = None
     scale: Truth | None = None  # multiplies the noise
-    by_moments: bool = False  # whether the test's nodes serve linear functions alone, but exactly
+    by_moments: bool = False  # whether the test's nodes are exact, for linear functions alone
     left_out: float = 0.0  # the squared norm of what `truth` lacks of the target that was named
     _truths: dict[bytes, FloatArray] = field(default_factory=dict, init=False)
 
@@ -120,13 +120,13 @@ class Sample:
         return _joined([each.y for each in self.sources] or [np.empty(0)])
 
     def signal_and_noises(self, draws: int) -> FloatArray:
-        """As columns, with a row for each of `data.responses`."""
+        """The signal and each draw of the noise, with a row for each of `data.responses`."""
         each = (self, *self.sources)
         return _joined([np.column_stack([one.signal, one.noises(draws)]) for one in each])
 
     @property
     def sd(self) -> FloatArray:
-        """Of the noise in each of `data.responses`."""
+        """The standard deviation of the noise in each of `data.responses`."""
         each = (self, *self.sources)
         return _joined([one.noise_law.sd(one.signal, one.noise_scale(one.X)) for one in each])
 
@@ -176,8 +176,8 @@ class Sample:
     @cached_property
     def test(self) -> Quadrature:
         if self.by_moments and (axes := self.q.axes(self.d)):
-            size = len(rows := axes.rows())
-            return Quadrature(rows * math.sqrt(size), np.full(size, 1 / size))
+            rows = axes.rows()
+            return Quadrature.of_sample(rows * math.sqrt(len(rows)))
         return self.q.quadrature(self.d, self.n_test, self.seed, self.reach)
 
     @cached_property
@@ -188,17 +188,13 @@ class Sample:
             Z = reach * np.array(list(product((-1, 1), repeat=self.d)))
             with suppress(ValueError, ArithmeticError), np.errstate(all="ignore"):
                 X = np.vstack([law.from_normal(Z) for law in laws])
-                if (
-                    np.abs(
-                        [*self.truth(X), *self.wanted(X), *self.kernel(X, X).diagonal(), *X.flat]
-                    ).max()
-                    < 1e140
-                ):
+                values = [*self.truth(X), *self.wanted(X), *self.kernel(X, X).diagonal(), *X.flat]
+                if np.abs(values).max() < 1e140:
                     return reach
         return REACHES[-1]
 
     def truth_at(self, T: FloatArray) -> FloatArray:
-        """It is kept for the first points and the last, at which many fits are scored."""
+        """`wanted` at T. It is cached for the first T and the latest, which many fits share."""
         if (key := T.tobytes()) not in self._truths:
             if len(self._truths) > 1:
                 self._truths.popitem()

@@ -21,23 +21,13 @@ from solvers.method import Predictor
 Scored = dict[str, FloatArray]
 """Outputs, each with a value for every setting, or one for all."""
 
-Pointwise = Callable[[FloatArray, FloatArray], dict[str, FloatArray]]
+AtPoints = Callable[[FloatArray, FloatArray], dict[str, FloatArray]]
 """From T and the truth there to what is integrated, (len(T), settings), or with draws between."""
 
 _PEAK_POWER = 16  # a score that is no mean is resolved where this power of its losses is
 
 _FIRST_ROWS, _MOST_ROWS = 16, 4096  # training rows at which a fit is searched for spikes
 _MOST_NODES = 2**20
-
-
-def scores_of(
-    fit: Predictor, truth: Predictor, test: Quadrature, scores: Mapping[str, Score]
-) -> Scored:
-    """For each column of the fit, on the nodes as they are."""
-    return {
-        name: score.total(score.losses(fit, truth, test.nodes), test.weights)
-        for name, score in scores.items()
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +50,7 @@ class Scoring:
         return self._integrated(pointwise, ["risk"], fit, leeway)
 
     def true_risk(self, fit: Predictor) -> FloatArray:
-        """Well enough to tell the best column."""
+        """The risk of each column, accurate enough to tell the best."""
         return replace(self, scores={}).of_one(Fitted(fit), leeway=1.5)["risk"]
 
     def exact(self, estimator: Estimator, data: Data, settings: Settings) -> Scored:
@@ -83,7 +73,7 @@ class Scoring:
 
     def of_path(self, path: Fitted) -> Scored:
         """From a linear estimator's fits to the signal, and then to each draw of the noise."""
-        signs = (1, -1)[: 1 + self.sample.noise_law.is_symmetric]
+        signs = self.sample.noise_law.signs
 
         def fits(T: FloatArray) -> FloatArray:
             mean, noises = np.split(path(T), [1], axis=1)
@@ -105,10 +95,10 @@ class Scoring:
     def of_refits(
         self, fit: Callable[[FloatArray, int], Fitted], draws: int
     ) -> tuple[Scored, Fitted]:
-        """And the fit to the first draw. `fit` takes responses and a seed."""
+        """The scores over refits, and the first of those. `fit` takes responses and a seed."""
         sample, test = self.sample, self.sample.test
         signal, noises = np.split(sample.signal_and_noises(draws), [1], axis=1)
-        signs = (1, -1)[: 1 + sample.noise_law.is_symmetric]
+        signs = sample.noise_law.signs
         # With a seed of its own for each fit, an estimator's own randomness counts as variance.
         seeds = [sample.seed, *stream(sample.seed, "redraws").integers(2**31, size=2 * draws)]
         responses = [signal[:, 0] + sign * noise for noise in noises.T for sign in signs]
@@ -132,7 +122,7 @@ class Scoring:
         }
 
     def _integrated(
-        self, pointwise: Pointwise, parts: list[str], solved: Fitted, leeway: float = np.inf
+        self, pointwise: AtPoints, parts: list[str], solved: Fitted, leeway: float = np.inf
     ) -> Scored:
         """The `parts`, which add up to the risk, and the scores are held to the tolerance."""
         sample, columns, peaks = self.sample, dict[str, slice](), dict[str, FloatArray]()
@@ -176,8 +166,8 @@ class Scoring:
             errors[: len(parts)] += _square_error(sizes[: len(parts)], miss) / 4
             return np.asarray(0.95 * errors + np.fmax(risk - leeway * (risk.min() + 1e-300), 0) / 2)
 
-        integrand = Integrand(at, len(powers), allowed, total)
-        results, sizes, errors = integrate(integrand, sample.test, self.rows, self.memory)
+        integrand = _Integrand(at, len(powers), allowed, total)
+        results, sizes, errors = _integrate(integrand, sample.test, self.rows, self.memory)
         scored = {name: results[some].mean(axis=0) for name, some in columns.items()}
         if scored.pop("risks", None) is not None:
             risks = results[columns["risks"]]
@@ -187,12 +177,9 @@ class Scoring:
         risk = sizes[: len(parts)].sum(axis=0)
         miss = _miss(solved.error, results[-1] + risk)
         # A part that is lost in the solver's error is known only beside the whole risk.
-        sizes[: len(parts)] = np.where(
-            _square_error(sizes[: len(parts)], miss + _miss(100 * EPS, results[-1] + risk))
-            > self.risk_tol * sizes[: len(parts)] / 10,
-            risk,
-            sizes[: len(parts)],
-        )
+        own, rounding = sizes[: len(parts)], _miss(100 * EPS, results[-1] + risk)
+        is_lost = _square_error(own, miss + rounding) > self.risk_tol * own / 10
+        sizes[: len(parts)] = np.where(is_lost, risk, own)
         from_solver = _relative(_square_error(risk, miss), risk)
         from_rest = _relative(errors, leniency * sizes).max(axis=0)
         from_rest += _relative(2 * sample.left_out, risk)
@@ -235,7 +222,7 @@ def _moments(plus: FloatArray, minus: FloatArray) -> dict[str, FloatArray]:
 
 
 @dataclass(frozen=True, eq=False)
-class Integrand:
+class _Integrand:
     """Several functions of x, each for several settings.
 
     at       from T to (len(T), functions, settings). The first is a squared error, and the last
@@ -251,8 +238,8 @@ class Integrand:
     total: Callable[[FloatArray, FloatArray], FloatArray]
 
 
-def integrate(
-    integrand: Integrand, test: Quadrature, rows: FloatArray, memory: float
+def _integrate(
+    integrand: _Integrand, test: Quadrature, rows: FloatArray, memory: float
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """The results; and the size and the error of each judged function's integral."""
     judged, size, n = integrand.judged, len(test.nodes), len(rows)

@@ -1,6 +1,5 @@
 """A cell that knows its truth. Here alone it is decided how the noise is averaged over."""
 
-import math
 import pickle
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -18,6 +17,7 @@ from orchestrator.programs.part_registry import Part, Registry
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, per_setting
 from orchestrator.simulation.sample import BLOCK, Sample
 from orchestrator.simulation.scoring import Scored, Scoring
+from orchestrator.streams import stream
 from solvers.arrays import FloatArray, spans
 from solvers.solving import solve_quietly
 from solvers.transfer.paths import Path
@@ -103,7 +103,7 @@ class Simulation(Cell):
     @property
     def shape(self) -> Shape:
         sample, draws = self.sample, self.noise_draws or NOISE_DRAWS
-        refits = draws * (1 + (draws > 1 and sample.noise_law.is_symmetric))
+        refits = draws * len(sample.noise_law.signs) if draws > 1 else 1
         return Shape(sample.n, sample.d, sample.n_test, sum(s.n for s in sample.sources), refits)
 
     def settings(self) -> Settings:
@@ -124,10 +124,12 @@ class Simulation(Cell):
         if "estimated_ratio" in self.sample.ratios_read and self.sample.n < MIN_ROWS:
             raise InputError(f"n is {self.sample.n}, but estimated weights need {MIN_ROWS} rows.")
         super().check()
+        for each in (self.sample, *self.sample.sources):
+            each.p.rows(stream(0), range(1), each.n, each.d)  # a grid refuses some n
 
     @property
     def draws(self) -> int:
-        """Without noise, the fewest that have a variance."""
+        """Draws of the noise. If there is no noise, 2: the fewest that have a variance."""
         return self.noise_draws or (NOISE_DRAWS if self.noise else 2)
 
     def is_exact(self, settings: Settings) -> bool:
@@ -167,21 +169,19 @@ class Simulation(Cell):
         """A setting whose risk is too small for the solver's `tol` is solved again, closer."""
         outputs = dict(self._outputs())
         values = np.atleast_1d(getattr(self, self.SWEPT))
-        share, error = (
-            np.resize(outputs[n], len(values)) for n in ("solver_share", "solver_error")
-        )
+        share = np.resize(outputs["solver_share"], len(values))
+        error = np.resize(outputs["solver_error"], len(values))
         again = np.flatnonzero((share > self.risk_tol / 10) & (error > _FINEST_TOL) & (error < 1))
         if not len(again) or self.tol <= _FINEST_TOL:
             return outputs
         changes: dict[str, Any] = {"tol": self.tol / 1000, self.SWEPT: values[again]}
         with suppress(ValueError):  # no method may reach that in the cell's memory
             closer = replace(self, **changes).outputs()
-            errors = (np.resize(each["numerical_error"], len(values)) for each in (outputs, closer))
-            better = np.flatnonzero(next(errors)[again] > next(errors)[: len(again)])
+            before = np.resize(outputs["numerical_error"], len(values))[again]
+            better = np.flatnonzero(before > np.resize(closer["numerical_error"], len(again)))
             for name in outputs.keys() & closer.keys():
                 outputs[name] = merged = per_setting(outputs[name], len(values))
-                for position in better:
-                    merged[again[position]] = per_setting(closer[name], len(again))[position]
+                merged[again[better]] = per_setting(closer[name], len(again))[better]
         return outputs
 
     def _outputs(self) -> Mapping[str, Any]:
@@ -245,11 +245,11 @@ def _lazy_rows(sample: Sample, draws: int) -> tuple[Any, Any, Any]:
     packed = cloudpickle.dumps((_table, sample, draws))
 
     # Nested, so that it travels by value and the scheduler need not import this package.
-    def chunk(block_id: tuple[int, int]) -> Any:
+    def chunk(block_id: tuple[int, int]) -> object:
         make, *arguments = pickle.loads(packed)
         return make(*arguments, block_id[0] * height, min((block_id[0] + 1) * height, n))
 
-    heights = tuple(min(height, n - i * height) for i in range(math.ceil(n / height)))
+    heights = tuple(rows.stop - rows.start for rows in spans(n, height))
     table = da.map_blocks(chunk, chunks=(heights, (width,)), meta=np.empty((0, 0)))
     return table[:, :d], table[:, d : d + 1 + draws], table[:, -1] if weighted else None
 

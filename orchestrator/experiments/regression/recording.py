@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Fitted, Settings, Shape
@@ -64,10 +65,9 @@ def recorded(
             yield f"{name}_theory", np.array([getattr(each, name) for each in predictions])
         yield "theory_error", np.array([each.error for each in predictions])
         if "mode_error" in record and any(each.modes is not None for each in predictions):
-            modes = [
-                np.full(len(errors), np.nan) if p.modes is None else p.modes for p in predictions
-            ]
-            yield "mode_error_theory", [_along("mode", m[: len(errors)], first) for m in modes]
+            unknown = np.full(len(errors), np.nan)
+            modes = [unknown if p.modes is None else p.modes[: len(errors)] for p in predictions]
+            yield "mode_error_theory", [_along("mode", each, first) for each in modes]
 
 
 def check_record(name: str, sample: Sample, method: Estimator, shape: Shape, at: Settings) -> None:
@@ -117,7 +117,7 @@ def _mode_errors(
 
 
 def _line(sample: Sample) -> FloatArray:
-    """Along the first axis, through the middle of q; on a sphere, from pole to pole."""
+    """Points along the first axis, through the middle of q; on a sphere, from pole to pole."""
     q, d = sample.q, sample.d
     if isinstance(q, Sphere) and d > 1:
         return meridian(d, q.radius, np.linspace(-1, 1, _LINE_POINTS))
@@ -129,11 +129,11 @@ def _line(sample: Sample) -> FloatArray:
     return line
 
 
-def _along(dimension: str, values: FloatArray, first: int) -> Any:
+def _along(dimension: str, values: FloatArray, first: int) -> object:
     return _labelled(dimension, first + np.arange(len(values)), values)
 
 
-def _labelled(dimension: str, labels: Any, values: FloatArray) -> Any:
+def _labelled(dimension: str, labels: ArrayLike, values: FloatArray) -> object:
     import xarray as xr  # slow to load, and most studies record no array
 
     return xr.DataArray(values, {dimension: labels})

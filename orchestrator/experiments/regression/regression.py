@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, get_args
 
 import numpy as np
@@ -33,7 +33,6 @@ from orchestrator.simulation.pooling import TESTS, UNKNOWN, NoPrediction
 from orchestrator.simulation.sample import BLOCK, Sample
 from orchestrator.simulation.scoring import Scored
 from orchestrator.simulation.simulating import RISK_OUTPUTS, THEORY_ERROR, WRONG, Noise, Simulation
-from orchestrator.streams import stream
 from solvers.arrays import FloatArray
 from solvers.kernels.combined import without_factor
 from solvers.kernels.linear import Linear
@@ -78,7 +77,8 @@ def _check_study(values: Callable[[str], Iterable[Any]], measured: set[str]) -> 
             raise EntryError(("grid", name), "describes a source. Give it rows, with `n_source`.")
     asked = {name for record in values("record") for name in record}
     for output in sorted(measured):
-        for name in {"theory" * output.endswith("_theory"), output.removesuffix("_theory")}:
+        measure = output.removesuffix("_theory")
+        for name in [measure] if measure == output else [measure, "theory"]:
             if name in get_args(Recorded) and name not in asked:
                 wanted = ", ".join(sorted({*asked, name}))
                 raise EntryError(("grid",), f"lacks what gives {output}. Write record: [{wanted}].")
@@ -179,9 +179,8 @@ class Regression(Simulation):
         for number in self._source_numbers:
             source = replace(sample, n=self.n_source, number=number)
             if self.source_inputs is not None:
-                source = replace(
-                    source, p=INPUTS.make(INPUTS.at(self.source_inputs, source=number))
-                )
+                law = INPUTS.make(INPUTS.at(self.source_inputs, source=number))
+                source = replace(source, p=law)
             if self.source_target is not None:
                 truth = TARGETS.make(TARGETS.at(self.source_target, source=number)).on(domain)
                 source = replace(source, truth=truth, test_truth=sample.wanted)
@@ -190,17 +189,13 @@ class Regression(Simulation):
 
     @property
     def _source_numbers(self) -> range:
-        return range(1, 1 + self.sources * bool(self.n_source))
+        return range(1, self.sources + 1) if self.n_source else range(0)
 
     def _targets(self) -> list[Part]:
         """The target, the test's, and each source's."""
-        given = self.target if self.source_target is None else self.source_target
-        sources = [TARGETS.at(given, source=number) for number in self._source_numbers]
-        return [
-            self.target,
-            self.target if self.test_target is None else self.test_target,
-            *sources,
-        ]
+        test = self.target if self.test_target is None else self.test_target
+        source = self.target if self.source_target is None else self.source_target
+        return [self.target, test, *(TARGETS.at(source, source=i) for i in self._source_numbers)]
 
     @property
     def sample(self) -> Sample:
@@ -225,10 +220,8 @@ class Regression(Simulation):
 
     def outputs(self) -> Mapping[str, Any]:
         if self.scores and self.is_all_linear:  # the scores alone need a test sample
-            return {
-                **Simulation.outputs(replace(self, record=())),
-                **replace(self, scores=()).outputs(),
-            }
+            scores = Simulation.outputs(replace(self, record=()))
+            return {**scores, **replace(self, scores=()).outputs()}
         return super().outputs()
 
     def sweep(self, settings: Settings, values: FloatArray) -> Settings:
@@ -243,25 +236,15 @@ class Regression(Simulation):
 
     @property
     def is_streamed(self) -> bool:
-        """A worker makes the rows without the study's program, so with none of a user's code."""
+        """Never with a user's part, since the workers that make the rows lack its code."""
         if self.client is None or self.n <= BLOCK or np.min(self.lam) <= 0:
             return False
-        parts = (
-            self.inputs,
-            self.test_inputs,
-            self.target,
-            self.kernel,
-            self.weights,
-            self.noise_law,
-            self.noise_scale,
-            self.test_target,
-        )
         return (
             self.fitter.is_ridge
             and not self.n_source
             and set(self.record) <= {"theory"}
             and "estimated_ratio" not in self.sample.ratios_read
-            and not any(map(is_own, parts))
+            and not any(is_own(getattr(self, each.name)) for each in fields(self))
         )
 
     def check(self) -> None:
@@ -273,7 +256,6 @@ class Regression(Simulation):
         for target, law in zip(self._targets(), laws, strict=True):
             TARGETS.make(target).check(Domain(d, sample.p, sample.kernel), law)
         for each in (sample, *sample.sources):
-            each.p.rows(stream(0), range(1), each.n, d)  # a grid refuses some n
             each.sd_at(rows := each.p.probe(d))
             each.weights_at(rows, np.ones(len(rows)))
         if sample.scale and isinstance(sample.noise_law, Labels):
@@ -297,7 +279,7 @@ class Regression(Simulation):
         return np.vstack([super().probe(), *(each.p.probe(self.d) for each in self.sample.sources)])
 
     def _theories(self) -> dict[float, Theory | NoPrediction]:
-        """By the sign of λ."""
+        """The theory, or why there is none, for each sign of λ."""
         settings, found = self.settings(), dict[float, Theory | NoPrediction]()
         for sign in set(np.sign(settings.lam).tolist()):
             try:

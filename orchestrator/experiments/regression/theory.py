@@ -34,7 +34,7 @@ from solvers.theory.pool import Pool
 from solvers.theory.random_features import predict_risk_features
 
 Theory = Callable[[float], Prediction]
-"""From λ."""
+"""From λ to the prediction."""
 
 _DEGREES = (64, 256, 1024)
 _SIDES = {1: (96, 192, 384, 768, 1536, 3072), 2: (12, 16, 22, 30, 42, 58), 3: (6, 8, 10, 12, 15)}
@@ -64,12 +64,8 @@ def theory_for(
     theory = _closed_form(strata[0], features, lam, tol) if len(strata) == 1 else None
     if theory is None and lam < 0:
         raise NoPrediction("below λ = 0 it needs the linear kernel, linear targets and even noise.")
-    if (
-        lam == 0
-        and sample.d <= LOW_DIMENSION
-        and not features
-        and (theory is None or isinstance(theory, Pointwise))
-    ):
+    has_spectrum = theory is not None and not isinstance(theory, Pointwise)
+    if lam == 0 and sample.d <= LOW_DIMENSION and not (features or has_spectrum):
         raise NoPrediction("in low dimension it fails at λ = 0.")
     found = theory or Drawn(strata, features, tol)
     if isinstance(found, Drawn):
@@ -89,12 +85,8 @@ def _closed_form(
             if plain and isinstance(system, OnSphere):
                 (theory := Spherical(sample, system, tol, features)).spectra(_DEGREES[0])
                 return theory
-            is_projected = features is not None and features.activation is None
-            if (
-                plain
-                and isinstance(system, OnCoordinates)
-                and (is_projected or (d > LOW_DIMENSION and not features))
-            ):
+            is_covered = features.activation is None if features else d > LOW_DIMENSION
+            if plain and isinstance(system, OnCoordinates) and is_covered:
                 spectrum = system.scales**2, system.coefficients(sample.truth)
                 return partial(_predictor(features), *spectrum, sample.n, noise=sample.noise)
         if not features and (d > LOW_DIMENSION or lam <= 0) and (found := _shifted(sample)):
@@ -108,7 +100,7 @@ def _predictor(features: RandomFeatures | None) -> Callable[..., Prediction]:
 
 
 def _shifted(sample: Sample) -> Theory | None:
-    """Between covariances, if they are known and all is linear."""
+    """The prediction from the covariances of p and q, if they are known and all is linear."""
     p, q, d, (kernel, factor) = sample.p, sample.q, sample.d, without_factor(sample.kernel)
     if type(kernel) is not Linear or not (axes := p.axes(d)) or axes.mean or not q.axes(d):
         return None
@@ -131,7 +123,7 @@ def _test_moments(p: Law, q: Law, d: int) -> FloatArray | None:
 
 @dataclass(frozen=True, eq=False)
 class Drawn:
-    """From pools that are drawn from the laws themselves, the same for every seed."""
+    """The prediction from pools drawn from the laws themselves, the same for every seed."""
 
     strata: Sequence[Sample]
     features: RandomFeatures | None
@@ -165,7 +157,7 @@ class Drawn:
 
 
 def _gap(fine: Prediction, coarse: Prediction) -> float:
-    """Relative, in the part that differs most. One that is all but 0 is judged beside the risk."""
+    """The larger relative gap, in bias² or variance. A part near 0 is judged beside the risk."""
     pairs = (fine.bias2, coarse.bias2), (fine.variance, coarse.variance)
     return max(abs(a - b) / (a + 1e-9 * fine.risk + 1e-24) if a != b else 0 for a, b in pairs)
 
@@ -177,7 +169,7 @@ def _with_error(prediction: Prediction, error: float, sample: Sample) -> Predict
 
 @dataclass(frozen=True, eq=False)
 class Spherical:
-    """From as many degrees as it takes for half of them to give the same."""
+    """The prediction from a spectrum, with as many degrees as it takes for half to agree."""
 
     sample: Sample
     system: OnSphere
@@ -201,18 +193,13 @@ class Spherical:
         if not (self.features and self.features.activation):
             return self.system.spectrum(degrees)
         d = self.sample.d
-        (cosines, masses), counts = (
-            spectra.zonal_rule(d, degrees),
-            spectra.multiplicities(d, degrees),
-        )
+        cosines, masses = spectra.zonal_rule(d, degrees)
+        counts = spectra.multiplicities(d, degrees)
         values = self.features.activated(self.system.law.radius * cosines)
-        eigenvalues, whole = (
-            (spectra.zonal_series(values, d, degrees) / counts) ** 2,
-            masses @ values**2,
-        )
-        return eigenvalues, left if (
-            left := float(whole - eigenvalues @ counts)
-        ) > 1e-10 * whole else 0.0
+        eigenvalues = (spectra.zonal_series(values, d, degrees) / counts) ** 2
+        trace = masses @ values**2
+        tail = float(trace - eigenvalues @ counts)
+        return eigenvalues, tail if tail > 1e-10 * trace else 0.0
 
     def __call__(self, lam: float) -> Prediction:
         def predict(kept: int) -> Prediction:
@@ -233,7 +220,7 @@ class Spherical:
 
 @dataclass(frozen=True, eq=False)
 class Pointwise:
-    """On more and more nodes, until it settles. It is NaN if none resolve the fit."""
+    """The prediction on more and more nodes, until it settles. NaN if none resolve the fit."""
 
     sample: Sample
     tol: float
@@ -243,7 +230,7 @@ class Pointwise:
         found: list[Prediction] = []
         gaps = [math.inf]
         for side in _SIDES[self.sample.d]:
-            if (prediction := self._on(side, self.sample.n, lam)) is None:
+            if (prediction := self._on(side, lam)) is None:
                 continue
             gaps += [_gap(prediction, each) for each in found[-1:]]
             found.append(prediction)
@@ -255,7 +242,8 @@ class Pointwise:
             return Prediction(np.nan, np.nan, error=math.inf)
         return _with_error(found[-1], error, self.sample)
 
-    def _on(self, side: int, n: float, lam: float) -> Prediction | None:
+    def _on(self, side: int, lam: float) -> Prediction | None:
+        n = self.sample.n
         if side not in self._rules:
             self._rules[side] = self._rule(side)
         digest, (nodes, truth, p, q, weights, noise) = self._rules[side]
@@ -287,7 +275,7 @@ class Pointwise:
         return hashlib.sha256(b"".join(each.tobytes() for each in content)).digest(), arrays
 
     def _graded(self, law: Law, size: int) -> Quadrature:
-        """With nodes that close in on the target's jumps and poles."""
+        """A rule whose nodes close in on the target's jumps and poles."""
         rule = law.quadrature(1, size, 0, self.sample.reach)
         assert isinstance(rule, Panels)
         for _ in range(24):

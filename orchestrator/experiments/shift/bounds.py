@@ -48,7 +48,7 @@ def bounds(
     U = np.empty((n, d + 1))
     np.multiply(X, np.sqrt(linear.beta / d), out=U[:, :d])
     U[:, d] = np.sqrt(linear.a)
-    intrinsic = ratio @ (squared_row_norms(U) + linear.gamma) / n
+    intrinsic = ratio @ (_squared_row_norms(U) + linear.gamma) / n
     scale = 8 * noise**2 * sigma_q.max() * linear.beta / d
     constant = 8 * noise**2 * linear.g0**2 / linear.a if linear.a else 0.0
 
@@ -121,7 +121,7 @@ class _LowRank:
         self.s2 = s2
         self.V, self.inverse = _whiten(U, np.sqrt(s2))
         self.last_column = self.V[:, -1] * self.inverse[-1, -1]  # of NU
-        self.heavy = s2 * squared_row_norms(self.V) > HEAVY
+        self.heavy = s2 * _squared_row_norms(self.V) > HEAVY
         self.inverse_gram = self.inverse.T @ self.inverse
         self.spread = self._light_gram(s2**2)
 
@@ -131,7 +131,7 @@ class _LowRank:
         V, light = self.V[:, :columns], ~self.heavy
         p = np.einsum("ij,ij", gram[block], self.inverse_gram[block])
         f = np.einsum("ij,ij", gram[block], self.spread[block])
-        f += (a * (1 - 2 * self.s2 * squared_row_norms(V)))[light].sum()
+        f += (a * (1 - 2 * self.s2 * _squared_row_norms(V)))[light].sum()
         if not self.heavy.any():
             return p, f
 
@@ -143,7 +143,7 @@ class _LowRank:
         P[np.arange(len(P)), self.heavy] += 1
         P[:, self.heavy] = Y @ Y.T + P @ P.T  # P = YYᵀ + P² restores what the subtraction lost
         share = a[self.heavy] / s2
-        return p + share @ squared_row_norms(Y), f + share @ P**2 @ self.s2
+        return p + share @ _squared_row_norms(Y), f + share @ P**2 @ self.s2
 
     def _light_gram(self, a: FloatArray) -> FloatArray:
         scaled = self.V * np.sqrt(np.where(self.heavy, 0, a))[:, None]
@@ -159,15 +159,14 @@ def _whiten(U: FloatArray, s: FloatArray) -> tuple[FloatArray, FloatArray]:
         return times_upper(U, inverse), inverse
     # Householder's method keeps small rows accurate only if they come after the large ones.
     stacked = np.vstack([Z, identity])
-    order = np.argsort(-squared_row_norms(stacked))
+    order = np.argsort(-_squared_row_norms(stacked))
     Q = qr(stacked[order], mode="economic", overwrite_a=True)[0][np.argsort(order)]
     inverse = np.triu(Q[len(U) :])
     V = times_upper(U, inverse)
-    large = squared_row_norms(Z) > 1
+    large = _squared_row_norms(Z) > 1
     V[large] = Q[: len(U)][large] / s[large, None]
     return V, inverse
 
 
-def squared_row_norms(A: FloatArray) -> FloatArray:
-    norms: FloatArray = np.einsum("ij,ij->i", A, A)
-    return norms
+def _squared_row_norms(A: FloatArray) -> FloatArray:
+    return np.asarray(np.einsum("ij,ij->i", A, A))

@@ -68,8 +68,7 @@ class Covariates(Law):
     def log_ratio(self, X: FloatArray) -> FloatArray:
         """log q(x)/p(x) for each row."""
         log_determinants = np.log1p(self.epsilon * self.sigma_p).sum()
-        logs: FloatArray = (log_determinants - np.einsum("ij,ij,j->i", X, X, self.epsilon)) / 2
-        return logs
+        return np.asarray((log_determinants - np.einsum("ij,ij,j->i", X, X, self.epsilon)) / 2)
 
     def training(self, n: int) -> FloatArray:
         return _standard(n, self.d, self.design, self.seed, "training") * np.sqrt(self.sigma_p)
@@ -106,7 +105,7 @@ class ShiftSample(Sample):
 
     @cached_property
     def test(self) -> Quadrature:
-        return Quadrature(self.p.test(self.n_test), np.full(self.n_test, 1 / self.n_test))
+        return Quadrature.of_sample(self.p.test(self.n_test))
 
     def ratio_at(self, X: FloatArray) -> FloatArray:
         return np.exp(self.p.log_ratio(X))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from orchestrator.errors import InputError, suggest
 from orchestrator.experiments.tables.sheet import Sheet
 from orchestrator.formulas import CONSTANTS, Formula
+from solvers.arrays import Mask
 
 ISO_DATE = r"\d{4}-\d\d(?:-\d\d.*)?"
 
@@ -22,12 +23,12 @@ def columns_read_by(sheet: Sheet, formula: Formula, option: str) -> dict[str, in
     return {name: sheet.column(name, option) for name in names}
 
 
-def rows_where(sheet: Sheet, formula: Formula, option: str) -> NDArray[np.bool_]:
+def rows_where(sheet: Sheet, formula: Formula, option: str) -> Mask:
     return np.broadcast_to(formula.holds(_operands(sheet, formula, option)), len(sheet.cells))
 
 
 def with_column(sheet: Sheet, formula: Formula) -> Sheet:
-    """With one more, named by the formula. It is missing where a column that it reads is."""
+    """The sheet with the formula as one more column, which is missing where an operand is."""
     columns = columns_read_by(sheet, formula, "response").values()
     for column in columns:
         sheet.check_errors(column, "choose another response")
@@ -39,11 +40,9 @@ def with_column(sheet: Sheet, formula: Formula) -> Sheet:
         raise InputError(
             f"{sheet.describe(min(columns), wrong)}, where `{formula.text}` is not finite."
         )
-    text = np.char.replace(
-        np.where(absent, "", values.astype(float).astype(str)), ".", sheet.decimal
-    )
+    text = np.where(absent, "", values.astype(float).astype(str))
     cells = sheet.cells.copy(deep=False)
-    cells[max(cells.columns) + 1] = text.astype(object)
+    cells[max(cells.columns) + 1] = np.char.replace(text, ".", sheet.decimal).astype(object)
     added = replace(sheet, cells=cells, header=[*sheet.header, formula.text.strip()])
     added.declare_missing(len(sheet.header), absent)  # its −1 is no code for a missing value
     return added

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables.column_formulas import columns_read_by, rows_where, with_column
@@ -25,7 +24,7 @@ from orchestrator.experiments.tables.sheet import (
 )
 from orchestrator.experiments.tables.summaries import check_summaries
 from orchestrator.formulas import CONSTANTS, Formula
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, Mask
 
 
 @dataclass(frozen=True)
@@ -91,14 +90,14 @@ class Domains:
     features: tuple[str, ...]
     X: FloatArray
     y: FloatArray
-    is_target: NDArray[np.bool_]
+    is_target: Mask
     rows_dropped: int
     levels: tuple[Levels, ...]  # empty for a feature that is a number
     bytes_read: int
-    losses: tuple[str, ...] = ()  # for each file that lost rows, how many and to which column
+    losses: tuple[str, ...]  # for each file that lost rows, how many and to which column
 
     @cached_property
-    def has_gaps(self) -> NDArray[np.bool_]:
+    def has_gaps(self) -> Mask:
         return np.asarray(np.isnan(self.X).any(axis=0))
 
 
@@ -153,11 +152,11 @@ def _loss(sheet: Sheet, gaps: pd.DataFrame) -> str:
 
 
 def _with_response(origin: Origin, response: str) -> tuple[list[Sheet], list[str]]:
-    """If the response is a formula, it becomes a column. With them, the columns that it reads."""
+    """The sheets; and, if the response is a formula and so becomes a column, its operands."""
     sheets = []
     with suppress(InputError):  # it may be a column's name, which need be no formula
         formula = Formula(response)
-        names = sorted(formula.names - {*CONSTANTS}) * (not response.strip().isidentifier())
+        names = [] if response.strip().isidentifier() else sorted(formula.names - {*CONSTANTS})
         sheets = _sheets(origin, names[0]) if names else []
     named = {name.casefold() for sheet in sheets for name in sheet.names}
     if not sheets or response.strip().casefold() in named or not sheets[0].matches(names[0]):
@@ -176,20 +175,14 @@ def _sheets(origin: Origin, response: str) -> list[Sheet]:
     raw = {"scaled": False} if origin.dataset == "diabetes" else {}
     frame = getattr(datasets, f"load_{origin.dataset}")(as_frame=True, **raw).frame
     cells = pd.DataFrame(frame.to_numpy().astype(str), dtype=object)
-    return [
-        Sheet(
-            f"dataset {origin.dataset}",
-            cells,
-            list(frame.columns),
-            codes=origin.missing_values or (),
-        )
-    ]
+    name, codes = f"dataset {origin.dataset}", origin.missing_values or ()
+    return [Sheet(name, cells, list(frame.columns), codes=codes)]
 
 
 def _features(
     sheets: list[Sheet], origin: Origin, response: str, split: Formula | None
 ) -> tuple[str, ...]:
-    """Those listed, or else every column but the response, the split's and those excluded."""
+    """The columns listed, or else every column but the response, the split's and those excluded."""
     faults = Faults()
     for option in ("exclude", "categories", "features"):
         for name in getattr(origin, option) or ():
@@ -251,9 +244,8 @@ def _values(
             sheet.check_errors(y, "choose another response")
             responses.append(sheet.numbers(y, "or choose another response"))
         essential = [y, *(columns_read_by(sheet, split, "split").values() if split else ())]
-        essential += (
-            columns_read_by(sheet, Formula(origin.keep), "keep").values() if origin.keep else ()
-        )
+        if origin.keep:
+            essential += columns_read_by(sheet, Formula(origin.keep), "keep").values()
         for column in essential[1:]:
             with faults.noted():
                 sheet.check_errors(column, "choose rows by another column")

@@ -29,9 +29,8 @@ class Encoder:
         learnt: list[tuple[int, ...] | float] = []
         for values, levels, has_gaps in zip(X.T, domains.levels, domains.has_gaps, strict=True):
             if levels:
-                learnt.append(
-                    tuple(np.unique(np.nan_to_num(values, nan=ABSENT).astype(int)).tolist())
-                )
+                present = np.unique(np.nan_to_num(values, nan=ABSENT).astype(int))
+                learnt.append(tuple(present.tolist()))
             else:
                 needed = has_gaps and not np.isnan(values).all()
                 learnt.append(float(np.nanmedian(values)) if needed else 0.0)
@@ -61,7 +60,7 @@ class Encoder:
 
 
 class Centred(Wrapper):
-    """With the mean response as its intercept, and weights of mean 1."""
+    """The fit with the mean response as its intercept, and weights of mean 1."""
 
     def fit(self, data: Data, settings: Settings) -> Fitted:
         weights = data.row_weights
@@ -82,7 +81,7 @@ def scaling(X: FloatArray, others: FloatArray, indicators: Sequence[bool]) -> Pr
 
 @dataclass(frozen=True, eq=False)
 class Standardised(Wrapper):
-    """On features of mean 0 and variance 1 over the rows that it is given.
+    """The fit on features of mean 0 and variance 1 over the rows that it is given.
 
     indicators  the columns that stand for a level. Scaled up, a rare one would isolate its rows.
                 None leaves every column as it is

@@ -15,6 +15,7 @@ import pandas as pd
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables import files
 from orchestrator.experiments.tables.sheet import Sheet, name_key
+from solvers.arrays import Indices
 
 SEPARATORS = ",;\t|"
 MAX_ROWS_ABOVE_HEADER = 100
@@ -94,14 +95,14 @@ def _read_delimited(path: Path, response: str, form: Format) -> Sheet:
         ) from None
 
     sheet = _below_header(path, cells, above, response, form)
-    if len(body := sheet.cells.index - 1):
-        width = np.bincount(widths[body]).argmax() if form.header is False else widths[above]
-        named = width if form.header is False else np.flatnonzero(cells.iloc[above] != "")[-1] + 1
-        if form.header is not False:
-            _check_header_width(
-                path, cells.iloc[above].tolist()[:width], cells.iloc[body], widths[body]
-            )
-        _check_widths(path, cells.iloc[body], widths[body], int(width), int(named), sep)
+    if len(rows := sheet.cells.index - 1):
+        body, header = cells.iloc[rows], cells.iloc[above]
+        if form.header is False:
+            width = named = np.bincount(widths[rows]).argmax()
+        else:
+            width, named = widths[above], np.flatnonzero(header != "")[-1] + 1
+            _check_header_width(path, header.tolist()[:width], body, widths[rows])
+        _check_widths(path, body, widths[rows], int(width), int(named), sep)
     if form.decimal is None and sep != ",":
         _check_points(sheet)
     return sheet
@@ -122,18 +123,14 @@ def _below_header(
     path: Path, cells: pd.DataFrame, above: int, response: str, form: Format
 ) -> Sheet:
     cells.index += 1  # as a spreadsheet numbers them
-    filled = (cells != "").to_numpy()
+    filled, decimal = (cells != "").to_numpy(), form.decimal or "."
     if form.header is False:
         body = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-        return Sheet(
-            path.name, body, [f"column_{i + 1}" for i in body.columns], form.decimal or "."
-        )
+        return Sheet(path.name, body, [f"column_{i + 1}" for i in body.columns], decimal)
     in_body = filled.any(axis=1) & (cells.index > above + 1)
     header = cells.iloc[above].tolist()
     kept = filled[above] | filled[in_body].any(axis=0)
-    sheet = Sheet(
-        path.name, cells.loc[in_body, kept], list(compress(header, kept)), form.decimal or "."
-    )
+    sheet = Sheet(path.name, cells.loc[in_body, kept], list(compress(header, kept)), decimal)
 
     is_named = name_key(response) in map(name_key, header)
     if form.header is None and _is_data(sheet, is_named):
@@ -240,9 +237,7 @@ def _check_points(sheet: Sheet) -> None:
         )
 
 
-def _check_header_width(
-    path: Path, header: list[str], body: pd.DataFrame, widths: np.ndarray
-) -> None:
+def _check_header_width(path: Path, header: list[str], body: pd.DataFrame, widths: Indices) -> None:
     """If every row is one field off, the fault is the header's."""
     if header[0] == "#" and (widths == len(header) - 1).all():
         raise InputError(
@@ -258,12 +253,7 @@ def _check_header_width(
 
 
 def _check_widths(
-    path: Path,
-    body: pd.DataFrame,
-    widths: np.ndarray,
-    header_width: int,
-    named: int,
-    sep: str,
+    path: Path, body: pd.DataFrame, widths: Indices, header_width: int, named: int, sep: str
 ) -> None:
     usual = np.bincount(widths).argmax()
     overflows = (body.iloc[:, header_width:] != "").any(axis=1).to_numpy()

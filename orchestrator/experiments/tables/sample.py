@@ -93,7 +93,7 @@ class Population:
             )
         if has_source and max(n_source or 0, MIN_ROWS) > len(self.source):
             left = self.rows_dropped - self.domains.rows_dropped
-            copies = f", without {left} that repeat a target row (see duplicates)" * (left > 0)
+            copies = f", without {left} that repeat a target row (see duplicates)" if left else ""
             need = f"n_source is {n_source}" if n_source else f"table needs {MIN_ROWS} source rows"
             raise InputError(f"{need}, but the source has {len(self.source)} rows{copies}.")
 
@@ -116,9 +116,9 @@ class Population:
         source, target = (v[~np.isnan(v), None] for v in (values[self.source], values[self.target]))
         if not (source.size and target.size):
             return False
-        return (
-            not np.isin(source, target).any() if levels else bool(disjoint_features(source, target))
-        )
+        if levels:
+            return not np.isin(source, target).any()
+        return bool(disjoint_features(source, target))
 
     def sample(self, n: int, n_source: int | None, seed: int) -> TableSample:
         """A larger n or n_source adds rows to a smaller one, and changes nothing else."""
@@ -143,7 +143,7 @@ class Population:
 
 
 @lru_cache(maxsize=4)
-def pools(domains: Domains, test_fraction: float, duplicates: str) -> Population:
+def population_of(domains: Domains, test_fraction: float, duplicates: str) -> Population:
     groups = group_labels(domains.X, duplicates)
     if groups.max() + 1 < len(groups) / 2:
         raise InputError(
@@ -160,14 +160,16 @@ def group_labels(X: FloatArray, duplicates: str) -> Indices:
     """0, 1, 2... in order of first appearance, so the order of the columns does not matter."""
     if duplicates == "independent":
         return np.arange(len(X))
-    return np.asarray(
-        pd.DataFrame(X).groupby(list(range(X.shape[1])), sort=False, dropna=False).ngroup()
-    )
+    copies = pd.DataFrame(X).groupby(list(range(X.shape[1])), sort=False, dropna=False)
+    return np.asarray(copies.ngroup())
 
 
 @dataclass(frozen=True, eq=False)
 class TablePools:
-    """For a fit to `n` of the target's rows and `n_source` of the source's. Either may be 0."""
+    """Pools that predict the test error, as a mean over all splits.
+
+    The fit is to `n` of the target's rows and `n_source` of the source's. Either may be 0.
+    """
 
     rows: Population
     n: int
@@ -178,10 +180,15 @@ class TablePools:
     def groups(self) -> int:
         return len(np.unique(self.rows.groups[self.rows.target]))
 
+    @property
+    def available(self) -> tuple[int, int]:
+        """The target's groups and the source's rows that the fit draws from."""
+        return self.groups if self.n else 0, len(self.rows.source) if self.n_source else 0
+
     @cached_property
     def sizes(self) -> tuple[int, int, int]:
         """A pool's groups of copies from the target, its source rows, and its further tests."""
-        target, source = self.groups * bool(self.n), len(self.rows.source) * bool(self.n_source)
+        target, source = self.available
         if target + source > _LARGEST_WHOLE:
             each = pool_size(self.n + self.n_source) / (self.n + self.n_source)
             target, source = min(target, int(each * self.n)), min(source, int(each * self.n_source))
@@ -189,13 +196,9 @@ class TablePools:
 
     @property
     def is_whole(self) -> bool:
+        """Whether one pool holds the whole table."""
         target, source, tests = self.sizes
-        all_source = len(self.rows.source) * bool(self.n_source)
-        return (target, source, target + tests) == (
-            self.groups * bool(self.n),
-            all_source,
-            self.groups,
-        )
+        return (target, source) == self.available and target + tests == self.groups
 
     @property
     def fitted(self) -> tuple[int, int]:

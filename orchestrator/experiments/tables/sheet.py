@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from orchestrator.errors import InputError, suggest
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, Mask
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", ".", "-"}
 ERROR = r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BUSY|BLOCKED|CONNECT|TYPE)!|#NAME\?"
@@ -44,7 +43,7 @@ class Sheet:
     decimal: str = "."
     codes: tuple[str | float, ...] = ()  # that stand for a missing value
     size: int = 0  # of the file, in bytes after decompression
-    _missing: dict[int, NDArray[np.bool_]] = field(default_factory=dict, init=False)
+    _missing: dict[int, Mask] = field(default_factory=dict, init=False)
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +77,7 @@ class Sheet:
         """Whether the file itself says that the column holds labels."""
         return isinstance(self.cells.iloc[:, column].dtype, pd.CategoricalDtype)
 
-    def is_missing(self, column: int) -> NDArray[np.bool_]:
+    def is_missing(self, column: int) -> Mask:
         if column not in self._missing:
             text = self.text(column)
             absent = np.array(text.str.lower().isin(MISSING | {str(c).lower() for c in self.codes}))
@@ -89,17 +88,17 @@ class Sheet:
             self._missing[column] = absent
         return self._missing[column]
 
-    def declare_missing(self, column: int, absent: NDArray[np.bool_]) -> None:
+    def declare_missing(self, column: int, absent: Mask) -> None:
         self._missing[column] = absent
 
-    def _parsed(self, text: pd.Series) -> NDArray[np.float64]:
+    def _parsed(self, text: pd.Series) -> FloatArray:
         is_number = np.asarray(text.str.fullmatch(_number_pattern(self.decimal)), dtype=bool)
         plain = text[is_number].str.replace(self.decimal, ".").str.replace("−", "-")
         values = np.full(len(text), np.nan)
         values[is_number] = plain.astype(np.float64)
         return values
 
-    def numbers(self, column: int, remedy: str) -> NDArray[np.float64]:
+    def numbers(self, column: int, remedy: str) -> FloatArray:
         """The column's values, with NaN where one is missing. Anything else is refused."""
         text = self.text(column)
         values = self._parsed(text)
@@ -109,7 +108,7 @@ class Sheet:
             raise InputError(f"{self.describe(column, wrong)}{cause}")
         return np.where(self.is_missing(column), np.nan, values)
 
-    def describe(self, column: int, rows: NDArray[np.bool_]) -> str:
+    def describe(self, column: int, rows: Mask) -> str:
         """Where the first of `rows` is and what it holds, to open a message."""
         text = self.text(column)[rows]
         more = f" (and {len(text) - 1} more)" if len(text) > 1 else ""

@@ -12,13 +12,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.tables.sheet import Sheet
-from solvers.arrays import FloatArray
-
-Mask = NDArray[np.bool_]
+from solvers.arrays import FloatArray, Indices, Mask
 
 _STATISTICS: dict[str, list[Any]] = {
     r"(.*\W)?((sub)?totals?|sum)(\W.*)?": [np.nansum, np.nanmean],
@@ -37,11 +35,11 @@ _CLOSE: dict[str, Any] = {"rtol": 5e-5, "atol": 0}
 
 def check_summaries(sheet: Sheet, columns: list[int], values: FloatArray, used: Mask) -> None:
     """Refuse any among the `used` rows. `values` are those of `columns`, which hold numbers."""
-    table = _Table(sheet, columns, values)
+    finder = _Finder(sheet, columns, values)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # an empty column
-        found = set(table.labelled())
-        for search in (table.bare_totals, table.bare_means):
-            if len(others := table.without(list(found))) > _FEWEST_SUMMED:
+        found = set(finder.labelled())
+        for search in (finder.bare_totals, finder.bare_means):
+            if len(others := finder.without(list(found))) > _FEWEST_SUMMED:
                 found |= set(search(others))
     if rows := [str(sheet.cells.index[row]) for row in sorted(found) if used[row]]:
         listed = ", ".join(rows[:10]) + (f" and {len(rows) - 10} more" if rows[10:] else "")
@@ -50,7 +48,7 @@ def check_summaries(sheet: Sheet, columns: list[int], values: FloatArray, used: 
         raise InputError(f"{sheet.name}, rows {listed}, sum up other rows. Delete them.")
 
 
-class _Table:
+class _Finder:
     def __init__(self, sheet: Sheet, columns: list[int], values: FloatArray) -> None:
         self.sheet, self.columns, self.values = sheet, columns, values
         self.rows = np.flatnonzero(np.isfinite(values).any(axis=1))  # a note has no numbers
@@ -60,7 +58,7 @@ class _Table:
             if column not in columns
         ]
 
-    def without(self, rows: ArrayLike) -> NDArray[np.intp]:
+    def without(self, rows: ArrayLike) -> Indices:
         return self.rows[~np.isin(self.rows, rows)]
 
     def labelled(self) -> Iterator[int]:
@@ -78,14 +76,14 @@ class _Table:
                 if re.fullmatch(_PLAINLY, word.iloc[row]) and (word == word.iloc[row]).sum() == 1:
                     yield row
 
-    def bare_totals(self, rows: NDArray[np.intp]) -> Iterator[int]:
-        """Those with no label, or one in another language."""
+    def bare_totals(self, rows: Indices) -> Iterator[int]:
+        """Totals with no label, or with one in another language."""
         for rest in (rows, rows[::-1]):  # a total follows its rows, or leads them
             while (total := _first_total(np.nan_to_num(self.values[rest]))) is not None:
                 yield rest[total]
                 rest = rest[total + 1 :]
 
-    def bare_means(self, rows: NDArray[np.intp]) -> Iterator[int]:
+    def bare_means(self, rows: Indices) -> Iterator[int]:
         """The middle row of a design is its mean, so only the ends count, and only sharp digits."""
         mean, spread = np.nanmean(self.values[rows], axis=0), np.nanstd(self.values[rows], axis=0)
         for row in {*rows[:1], *rows[-1:]}:
@@ -94,15 +92,13 @@ class _Table:
             if chance < 1e-6 and not (abs(self.values[row] - mean) > 2 * rounding).any():
                 yield row
 
-    def _named(self, pattern: str, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    def _named(self, pattern: str, rows: Indices) -> Indices:
         is_named = np.zeros(len(rows), bool)
         for word in self.words:
             is_named |= word.iloc[rows].str.fullmatch(f"(?:{pattern})").to_numpy(bool)
         return rows[is_named]
 
-    def _holds(
-        self, row: int, pattern: str, data: NDArray[np.intp], marked: NDArray[np.intp]
-    ) -> bool:
+    def _holds(self, row: int, pattern: str, data: Indices, marked: Indices) -> bool:
         """Whether the row has its statistic of all the data, or of the run above or below it."""
         run = np.searchsorted(marked, data)  # the same for the rows between two labels
         at = np.searchsorted(data, row)

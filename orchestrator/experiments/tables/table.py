@@ -18,7 +18,7 @@ from orchestrator.experiments.tables.sample import (
     TablePools,
     TableSample,
     group_labels,
-    pools,
+    population_of,
 )
 from orchestrator.parts.data import Settings, Shape
 from orchestrator.parts.estimators import ESTIMATORS, EstimatorPart
@@ -27,15 +27,15 @@ from orchestrator.parts.estimators.transfer import Pooled, SourceOnly, TargetOnl
 from orchestrator.parts.inputs import Normal
 from orchestrator.parts.kernels import KERNELS, KernelPart, given_length_scale
 from orchestrator.parts.quadrature import Quadrature
-from orchestrator.parts.scores import SquaredError
+from orchestrator.parts.scores import Score, SquaredError
 from orchestrator.parts.tuning import Tuned, TuningPart
 from orchestrator.parts.weights import Clip, RatioMethod, Relative
 from orchestrator.programs.interface import About, DefaultWithout, Traits
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, experiment_of
 from orchestrator.simulation.pooling import UNKNOWN, NoPrediction, check_pool, from_pools
-from orchestrator.simulation.scoring import scores_of
 from solvers.arrays import FloatArray
 from solvers.kernels.inner_product import InnerProduct
+from solvers.method import Predictor
 from solvers.theory.pool import pool_bytes
 from solvers.weighting.weights import MIN_ROWS
 
@@ -130,8 +130,8 @@ class TableCell(Cell):
     VECTORIZED, IDLE = ("n",), ("relative", "clip")
 
     @cached_property
-    def pools(self) -> Population:
-        return pools(load(Origin.of(vars(self))), self.test_fraction, self.duplicates)
+    def population(self) -> Population:
+        return population_of(load(Origin.of(vars(self))), self.test_fraction, self.duplicates)
 
     @property
     def gives(self) -> Collection[str]:
@@ -141,7 +141,7 @@ class TableCell(Cell):
 
     @property
     def shape(self) -> Shape:
-        rows = self.pools
+        rows = self.population
         d = sum(len(levels) or 1 for levels in rows.domains.levels)
         return Shape(int(self.n), d, rows.n_test, self.n_source or len(rows.source))
 
@@ -150,9 +150,8 @@ class TableCell(Cell):
 
     def settings(self) -> Settings:
         settings = self.solving_with(self.once("kernel", lambda: KERNELS.make(self.kernel)))
-        settings = replace(
-            settings, parameters={**self.parameters, "n_source": self.shape.n_source}
-        )
+        parameters = self.parameters | {"n_source": self.shape.n_source}
+        settings = replace(settings, parameters=parameters)
         return settings if self.lam is None else settings.at(np.array([self.lam]))
 
     def rivals(self, settings: Settings) -> Sequence[Settings]:
@@ -163,7 +162,7 @@ class TableCell(Cell):
         if not (self.is_tuned or self.length_scale):  # it has no length scale
             return [settings]
         # An inner-product kernel divides by d itself, and its narrow forms only blow up.
-        domains = self.pools.domains
+        domains = self.population.domains
         typical = 4.0 if isinstance(unit, InnerProduct) else np.sqrt(len(domains.features))
         if not self.standardize:
             X = Encoder.learn(domains, self.drawn.X_target)(self.drawn.X_target)
@@ -181,13 +180,10 @@ class TableCell(Cell):
         return Standardised(tuned, indicators if self.standardize else None, group)
 
     def check(self) -> None:
-        rows, method = self.pools, self.method
+        rows, method = self.population, self.method
         rows.check_sizes(int(self.n), self.n_source, Origin.of(vars(self)).has_source)
-        if (
-            not len(rows.source)
-            and method.fits_source
-            and {"X_source", "y_source"} & {*method.needs}
-        ):
+        needs_source = method.fits_source and {"X_source", "y_source"} & {*method.needs}
+        if needs_source and not len(rows.source):
             raise InputError(
                 f"the estimator {ESTIMATORS.name(self.estimator)} learns from a source, but one "
                 "table with no split has no source. Give split, or source and target, or choose an "
@@ -227,52 +223,48 @@ class TableCell(Cell):
         if self.lam is None or self.rank or len(self.rivals(self.settings())) > 1:
             return NoPrediction("it needs lam and the length scale to be given, and no rank.")
         sizes = shape.n * method.fits_target, shape.n_source * method.fits_source
-        return TablePools(self.pools, *sizes, self.standardize)
+        return TablePools(self.population, *sizes, self.standardize)
 
     def remarks(self) -> Iterable[str]:
-        theory = self._theory
-        return [
-            *self.pools.domains.losses,
-            *([theory.remark] if isinstance(theory, NoPrediction) else []),
-        ]
+        unpredicted = [self._theory.remark] if isinstance(self._theory, NoPrediction) else []
+        return [*self.population.domains.losses, *unpredicted]
 
     def peak_bytes(self) -> float:
-        domains = self.pools.domains
+        domains = self.population.domains
         reading = _BYTES_PER_BYTE_READ * domains.bytes_read
         pool = pool_bytes(*self._theory.fitted) if isinstance(self._theory, TablePools) else 0
         return 64 * len(domains.X) * self.shape.d + max(reading, pool, self.working_bytes())
 
     @property
     def drawn(self) -> TableSample:
-        """With all the target's rows, of which each n takes the first."""
-        rows = self.pools
+        """The sample with all the target's training rows, of which each n takes the first."""
+        rows = self.population
         return self.once("drawn", lambda: rows.sample(len(rows.target), self.n_source, self.seed))
 
     def encoder(self) -> Encoder:
-        """From the rows that the estimator is fitted to."""
+        """The encoder, learnt from just the rows that the estimator is fitted to."""
         drawn, method = self.drawn, self.method
         fitted = [drawn.X[: self.n]] * method.fits_target + [drawn.X_source] * method.fits_source
-        return Encoder.learn(self.pools.domains, np.concatenate(fitted))
+        return Encoder.learn(self.population.domains, np.concatenate(fitted))
 
     def draw(self) -> TableSample:
         self.check()
-        sample = self.pools.sample(int(self.n), self.n_source, self.seed)
-        return sample.encoded(self.encoder(), self.pools.domains)
+        sample = self.population.sample(int(self.n), self.n_source, self.seed)
+        return sample.encoded(self.encoder(), self.population.domains)
 
     def outputs(self) -> Mapping[str, Any]:
         self.check()
-        if (encoder := self.encoder()) not in self._kept:  # or else the fit to the source holds
-            self._kept.pop(self._kept.get("encoder"), None)
-            sample = self.drawn.encoded(encoder, self.pools.domains)
-            kept = sample, sample.data(), replace(self, _encoder=encoder).fitter
-            self._kept.update({"encoder": encoder, encoder: kept})
-        sample, data, fitter = self._kept[encoder]
+        # While the encoding stays the same from one n to the next, so does the fit to the source.
+        if (encoder := self.encoder()) != self._kept.get("encoder"):
+            self._kept.pop("encoded", None)  # its memory is needed
+            sample = self.drawn.encoded(encoder, self.population.domains)
+            fitter = replace(self, _encoder=encoder).fitter
+            self._kept.update({"encoder": encoder, "encoded": (sample, sample.data(), fitter)})
+        sample, data, fitter = self._kept["encoded"]
         fitted = fitter.fit(data.rows(np.arange(int(self.n))), self.settings())
-        test = Quadrature(sample.X_test, np.full(len(sample.y_test), 1 / len(sample.y_test)))
-        scores = {"test_error": SquaredError(), **self.named_scores}
-        outputs: dict[str, Any] = scores_of(fitted, lambda T: sample.y_test[:, None], test, scores)
+        outputs = scores_of(fitted, sample, {"test_error": SquaredError(), **self.named_scores})
 
-        # Those of the last phase. A mixture has no one last phase.
+        # The details are those of the last phase. A mixture has no one last phase.
         details = {name.removesuffix("_source"): value for name, value in fitted.details.items()}
         if "lam_selected" in details:
             details["log_lam"] = self.settings().at(details["lam_selected"]).log_lam
@@ -282,7 +274,16 @@ class TableCell(Cell):
             if isinstance(pools := self._theory, TablePools):
                 predicted = from_pools(pools.draw, at.kernel, at.lam.item(), 0.01, pools.is_whole)
             outputs |= {"test_error_theory": predicted.risk, "theory_error": predicted.error}
-        return outputs | {"rows_dropped": self.pools.rows_dropped, "solver_error": fitted.error}
+        dropped = self.population.rows_dropped
+        return outputs | {"rows_dropped": dropped, "solver_error": fitted.error}
+
+
+def scores_of(fit: Predictor, sample: TableSample, scores: Mapping[str, Score]) -> dict[str, Any]:
+    test, y = Quadrature.of_sample(sample.X_test), sample.y_test[:, None]
+    return {
+        name: score.total(score.losses(fit, lambda T: y, test.nodes), test.weights)
+        for name, score in scores.items()
+    }
 
 
 table = experiment_of(TableCell)

@@ -24,9 +24,7 @@ Smoothers = Iterator[tuple[Indices, Fitted]]
 
 
 class Estimator:
-    is_linear = (
-        False  # f̂ = Sy for a matrix S that does not depend on y; it has `path` and `smoothers`
-    )
+    is_linear = False  # f̂ = Sy with S free of y, so it has `path` and `smoothers`
     is_ridge = False  # on the kernel's own space, which is what the theory describes
     is_penalised = False  # ridge on any space, whose leave-one-out error has a closed form
     halves_rows = False  # it trains on the first half of the rows
@@ -41,9 +39,9 @@ class Estimator:
         raise NotImplementedError
 
     def within(self, wrap: Wrap, learner: "Estimator") -> "Estimator":
-        """As an experiment runs it, which has `wrap` for fitting any one set of rows.
+        """The estimator as an experiment runs it. `wrap` is how that fits any one set of rows.
 
-        `learner` is what that experiment fits in each phase of transfer.
+        `learner` is what it fits in each phase of transfer.
         """
         return wrap(self)
 

@@ -93,11 +93,10 @@ class RandomFeatures(OnFeatures):
 
     def activated(self, z: FloatArray) -> FloatArray:
         assert self.activation is not None
-        if not np.isfinite(values := self.activation(z=z)).all():
-            raise InputError(
-                f"the activation is not finite at z = {z[~np.isfinite(values)][0]:.3g}."
-            )
-        return np.asarray(values)
+        values = self.activation(z=z)
+        if len(wrong := z[~np.isfinite(values)]):
+            raise InputError(f"the activation is not finite at z = {wrong[0]:.3g}.")
+        return values
 
 
 class Sketch(OnFeatures):
@@ -133,9 +132,8 @@ class Divided(LinearEstimator):
         return RidgeRegression().smoothing_memory(self._largest(shape), settings)
 
     def path(self, data: Data, settings: Settings) -> Fitted:
-        paths = [
-            RidgeRegression().path(data.rows(rows), at) for rows, at in self._split(data, settings)
-        ]
+        parts = self._split(data, settings)
+        paths = [RidgeRegression().path(data.rows(rows), at) for rows, at in parts]
         return Fitted(lambda T: np.asarray(sum(f(T) for f in paths) / self.parts), solves=paths)
 
     def smoothers(

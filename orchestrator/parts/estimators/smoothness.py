@@ -64,21 +64,16 @@ class Lepski(TrainAndValidate):
 
     def choose(self, data: Data, settings: Settings) -> Chosen:
         assert settings.smoothness is not None
-        X, y, rule, noise = (
-            data.X,
-            data.y,
-            settings.smoothness.quadrature,
-            settings.smoothness.noise,
-        )
-        learner = self.learner(settings, X.shape[1])
-        n, d = X.shape
+        rule, noise = settings.smoothness.quadrature, settings.smoothness.noise
+        n, d = data.X.shape
+        learner = self.learner(settings, d)
         alphas = learner.candidates(n, d)
         log_lam = learner.schedule(learner.C[:, None], alphas, n, d)
-        path = learner.ridge.path(X, y, log_lam.ravel())
+        path = learner.ridge.path(data.X, data.y, log_lam.ravel())
         fits = path(rule.nodes).T * np.sqrt(rule.weights)
         rates = (n / math.log(n)) ** (-2 * alphas / (2 * alphas + d))
         pure_noise = noise * stream(0, "lepski", n).standard_normal((n, _LEPSKI_DRAWS))
-        noise_fits = learner.ridge.path(X, pure_noise, log_lam.ravel())(rule.nodes)
+        noise_fits = learner.ridge.path(data.X, pure_noise, log_lam.ravel())(rule.nodes)
         variances = (rule.weights @ np.mean(noise_fits**2, axis=1)).reshape(log_lam.shape)
         trusted = variances <= rates
         trusted[:, -1] = True

@@ -29,7 +29,7 @@ def needs_decomposing(n: int) -> str:
 
 
 def ridge_path(data: Data, settings: Settings) -> Fitted:
-    """By the cell's solver."""
+    """Ridge's fits to each column of y, by the cell's solver."""
     at = settings.log_lam, data.weights, settings.solving, settings.shifted
     path = weighted_path(settings.kernel, data.X, data.y, *at)
     return Fitted(path, solves=[path])
@@ -47,7 +47,7 @@ class Spectral(LinearEstimator):
         return filters.RIDGE
 
     def side(self, shape: Shape, settings: Settings) -> int:
-        """That of the matrix which it decomposes."""
+        """The order of the matrix that it decomposes."""
         is_plain = type(settings.kernel) is Linear and settings.solving.rank is None
         return min(shape.n, shape.d) if is_plain else shape.n
 
@@ -73,8 +73,9 @@ class Spectral(LinearEstimator):
         return super().memory(shape, settings, columns)
 
     def smoothing_memory(self, shape: Shape, settings: Settings) -> float:
-        has_basis = self.has_basis(shape, settings)
-        return (self.memory if has_basis else super().smoothing_memory)(shape, settings)
+        if self.has_basis(shape, settings):
+            return self.memory(shape, settings)
+        return super().smoothing_memory(shape, settings)
 
     def basis(self, data: Data, settings: Settings) -> Basis:
         def decompose() -> Basis:
@@ -92,7 +93,7 @@ class Spectral(LinearEstimator):
     def decomposed(self, data: Data, settings: Settings, n_test: int = 0) -> list[int]:
         """The settings that it takes from the decomposition."""
         has_basis = data.has_rows and self.has_basis(data.shape(n_test), settings)
-        return list(range(len(settings) * has_basis))
+        return list(range(len(settings))) if has_basis else []
 
     def path(self, data: Data, settings: Settings) -> Fitted:
         if len(self.decomposed(data, settings)) == len(settings):
@@ -165,7 +166,7 @@ class RidgeRegression(Spectral):
         return super().is_exact(shape, settings) or LinearEstimator.is_exact(self, shape, settings)
 
     def decomposed(self, data: Data, settings: Settings, n_test: int = 0) -> list[int]:
-        """Those for which that is quicker than the solver, and accurate enough."""
+        """The settings at which decomposing is quicker than the solver, and accurate enough."""
         interpolates = settings.unpenalised
         repays = settings.decompositions.repay or type(settings.kernel) is Linear
         if not ((repays or interpolates.any()) and super().decomposed(data, settings, n_test)):

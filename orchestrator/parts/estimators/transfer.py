@@ -40,10 +40,8 @@ class Strategy(Estimator):
         return bound
 
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
-        if self.fits_source and for_source(settings) is not settings:
-            self.learner.check(
-                shape._replace(n=shape.n_source, n_source=0), for_source(settings), X
-            )
+        if self.fits_source and (at := for_source(settings)) is not settings:
+            self.learner.check(shape._replace(n=shape.n_source, n_source=0), at, X)
         for n in {shape.n * self.fits_target, shape.n_source * self.fits_source} - {0}:
             self.learner.check(shape._replace(n=n, n_source=0), settings, X)
 
@@ -59,7 +57,7 @@ class Strategy(Estimator):
         raise NotImplementedError
 
     def on_source(self, source: Data, settings: Settings) -> Fitted:
-        """Kept with the source's rows, which may serve several sizes of the target."""
+        """The learner's fit to the source. It is cached, to serve several sizes of the target."""
         if self not in source.fits:
             source.fits[self] = self.learner.fit(source, for_source(settings, len(settings)))
         return source.fits[self]
@@ -68,7 +66,7 @@ class Strategy(Estimator):
         both = _pool(target, source)
         if not self.learner.halves_rows:
             return both
-        # Or one half would hold all of the target's rows.
+        # Unshuffled, one half would hold all of the target's rows.
         return both.shuffled(stream(settings.solving.seed, "pool", len(target.X), len(source.X)))
 
     def learn(self, target: Data, settings: Settings) -> Callable[..., Fitted]:
@@ -78,15 +76,14 @@ class Strategy(Estimator):
             rows = replace(target, X=X, y=y.reshape(len(X), -1)[:, 0])
             if y.size == len(X):
                 return self.learner.fit(rows, settings)
-            each = enumerate(y.T)
-            return side_by_side(
-                [self.learner.fit(replace(rows, y=v), settings[[i]]) for i, v in each]
-            )
+            fits = [self.learner.fit(replace(rows, y=v), settings[[i]]) for i, v in enumerate(y.T)]
+            return side_by_side(fits)
 
         return fit
 
 
 def for_source(settings: Settings, count: int = 1) -> Settings:
+    """`count` settings at `source_lam`; or, if that is unset, the settings themselves."""
     lam = settings.parameters.get("source_lam")
     return settings if lam is None else settings.at(np.full(count, float(lam)))
 
@@ -156,12 +153,11 @@ class Offset(Strategy):
         first = self.learner.path(rows, for_source(settings))
         residuals = np.moveaxis(data.y[:, :, None] - first(data.X), -1, 0)
         each = spans(len(settings), len(settings) // len(residuals))
-        second = side_by_side(
-            [
-                self.learner.path(replace(data, y=y, source=None), settings[some])
-                for y, some in zip(residuals, each, strict=True)
-            ]
-        )
+        paths = [
+            self.learner.path(replace(data, y=y, source=None), settings[some])
+            for y, some in zip(residuals, each, strict=True)
+        ]
+        second = side_by_side(paths)
         return Fitted(lambda T: first(T) + second(T), solves=[first, second])
 
     def combine(self, target: Data, source: Data, settings: Settings) -> Fitted:
@@ -197,7 +193,7 @@ class GuardedOffset(Strategy):
 
 
 class FixedOffset(Offset):
-    """With a learner of its own, which tunes itself."""
+    """An offset method with a learner of its own, which tunes itself."""
 
     needs = ("X_source", "smoothness")
 

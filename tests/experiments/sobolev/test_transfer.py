@@ -156,6 +156,11 @@ def test_a_basis_size_is_chosen_by_cross_validation(design):
     assert_allclose(fit_expansion(design, X, y)(GRID)[:, 0], expected, atol=1e-9)
 
 
+def test_a_sources_size_that_is_no_grid_is_refused_before_the_run():
+    with pytest.raises(orchestrator.InputError, match="not n = 50"):
+        transfer.traits.check(n=16, n_source=50, d=2, inputs="grid")
+
+
 def test_a_basis_expansion_is_refused_off_the_line(tmp_path):
     grid = {"n": 50, "n_source": 50, "d": 2, "estimator": "fbe_fourier"}
     with pytest.raises(ValueError, match="d = 1 only"):
