@@ -49,6 +49,10 @@ class Data:
         return self.weights is None or bool(self.weights.any())
 
     @property
+    def has_copies(self) -> bool:
+        return self.groups is not None and len(np.unique(self.groups)) < len(self.groups)
+
+    @property
     def row_weights(self) -> FloatArray:
         return np.ones(len(self.X)) if self.weights is None else self.weights
 

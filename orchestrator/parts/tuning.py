@@ -42,7 +42,7 @@ class Trial:
 
     estimator: Estimator
     data: Data
-    settings: Settings
+    candidates: Sequence[Settings]  # one for each kernel
     fit: FitRows
     solves: list[Solve]  # all that the losses rest on
     enough: float  # the effective number of held-out rows after which no more splits are tried
@@ -111,13 +111,18 @@ class LeaveOneOut(_Splitting):
             raise InputError(f"loo has no closed form here, and would fit {fits:,} times. Use cv.")
 
     def losses(self, trial: Trial) -> FloatArray:
-        estimator, data, settings = trial.estimator, trial.data, trial.settings
-        if estimator.is_penalised and estimator.has_basis(data.shape(), settings):
+        estimator, data, candidates = trial.estimator, trial.data, trial.candidates
+        has_closed_form = estimator.is_penalised and all(
+            estimator.has_basis(data.shape(), at) for at in candidates
+        )
+        if has_closed_form and not data.has_copies:  # it would leave a row's copies in
             # The closed form keeps the penalty nλ, where a fit to n − 1 rows has (n − 1)λ.
-            measured = estimator.measure(data, settings.at(settings.lam * (1 - 1 / len(data.X))))
-            if np.all((measured.error <= _CLOSED_FORM_TOL) | settings.unpenalised):
-                trial.solves.append(measured)
-                return np.asarray(measured.loo)
+            lighter = [at.at(at.lam * (1 - 1 / len(data.X))) for at in candidates]
+            losses, errors = _measured("loo", estimator, data, lighter)
+            unpenalised = np.hstack([at.unpenalised for at in candidates])
+            if np.all((errors <= _CLOSED_FORM_TOL) | unpenalised):
+                trial.solves.append(KnownError(errors))
+                return losses
         return super().losses(trial)
 
 
@@ -129,8 +134,18 @@ class GeneralisedCrossValidation(Rule):
             raise InputError(f"gcv, as in regression, {needs_decomposing(shape.n)}")
 
     def losses(self, trial: Trial) -> FloatArray:
-        trial.solves.append(measured := trial.estimator.measure(trial.data, trial.settings))
-        return np.asarray(measured.gcv)
+        losses, errors = _measured("gcv", trial.estimator, trial.data, trial.candidates)
+        trial.solves.append(KnownError(errors))
+        return losses
+
+
+def _measured(
+    name: str, estimator: Estimator, data: Data, candidates: Sequence[Settings]
+) -> tuple[FloatArray, FloatArray]:
+    """That measure of every candidate, and its error, from a decomposition for each kernel."""
+    fits = (estimator.measure(data, at) for at in candidates)
+    losses, errors = zip(*((getattr(fit, name), fit.error) for fit in fits), strict=True)
+    return np.hstack(losses), np.hstack(errors)
 
 
 @dataclass(frozen=True)
@@ -160,7 +175,7 @@ class PseudoLabel(Rule):
         data = trial.data
         assert data.unlabelled is not None
         T, [(train, held)] = data.unlabelled(), HoldOut().splits(len(data.X))
-        light = trial.settings.at(np.array([0.1 / held.sum()]))
+        light = trial.candidates[0].at(np.array([0.1 / held.sum()]))
         labels = RidgeRegression().fit(replace(data.rows(held), weights=None), light)(T)
         return np.asarray(np.square(trial.fit(train)(T) - labels).mean(axis=0))
 
@@ -193,7 +208,7 @@ class OwnRule(Rule):
             widths.append(predict(trial.data.X[:1]).shape[1])
             return predict
 
-        found = call_own(self.function, trial.data, trial.settings, fit)
+        found = call_own(self.function, trial.data, trial.candidates[0], fit)
         losses = np.asarray(found, dtype=np.float64)
         if losses.ndim != 1 or any(width != len(losses) for width in widths):
             raise ValueError("the rule must return one loss for each column of fit(rows)(T).")
@@ -263,7 +278,7 @@ class Tuned(Wrapper):
             return lambda T: fitted(T) * solved
 
         enough = _ENOUGH_HELD_OUT if self.is_hasty else math.inf
-        trial = Trial(self.inner, data, candidates[0], fit, fits, enough)
+        trial = Trial(self.inner, data, candidates, fit, fits, enough)
         losses = np.broadcast_to(self.rule.losses(trial), len(candidates) * len(candidates[0]))
         return losses, np.broadcast_to(worst_error(fits), losses.shape)
 
