@@ -14,36 +14,47 @@ from solvers.spectral.filters import RIDGE
 LAMS = np.array([1e-3, 1e-6, 1e-9])
 
 
-def exact_features(length_scale, centres, points):
+def exact_features(length_scale, centres, points, sketch=None):
+    """Orthonormal in the RKHS, for the span of the kernel at the centres or of its sketch."""
+
     def k(a, b):
         return mpmath.exp(-(((mpmath.mpf(a) - b) / length_scale) ** 2) / 2)
 
     with mpmath.workdps(120):
-        factor = mpmath.cholesky(mpmath.matrix([[k(a, b) for a in centres] for b in centres]))
-        features = [[] for _ in points]
-        for point, found in zip(points, features, strict=True):
-            for i, row in enumerate(factor.tolist()):
-                found.append((k(point, centres[i]) - mpmath.fdot(row[:i], found)) / row[i])
+        S = mpmath.matrix(np.eye(len(centres)) if sketch is None else sketch)
+        gram = S * mpmath.matrix([[k(a, b) for a in centres] for b in centres]) * S.T
+        functions = mpmath.matrix([[k(a, b) for b in centres] for a in points]) * S.T
+        factor, features = mpmath.cholesky(gram).tolist(), [[] for _ in points]
+        for values, found in zip(functions.tolist(), features, strict=True):
+            for i, row in enumerate(factor):
+                found.append((values[i] - mpmath.fdot(row[:i], found)) / row[i])
         return np.array(features, float)
 
 
 @pytest.mark.parametrize(("length_scale", "rank"), [(0.3, 6), (0.3, 10), (0.3, 16), (0.1, 30)])
 @pytest.mark.parametrize("seed", range(3))
-def test_nystroms_error_allows_for_centres_that_nearly_depend(length_scale, rank, seed):
+@pytest.mark.parametrize("name", ["nystrom", "sketch"])
+def test_the_error_allows_for_functions_that_nearly_depend(name, length_scale, rank, seed):
     n, T = 60, np.linspace(0.001, 0.999, 201)  # where `fit` is recorded
     setting = {"n": n, "kernel": f"gaussian({length_scale})", "seed": seed}
     cell = orchestrator.draw("regression", **setting)
     x = cell.X[:, 0]
-    centres = x[stream(seed, "centres", n).permutation(n)[:rank]]
-    features = exact_features(length_scale, centres, [*x, *T[::5]])
+    if name == "nystrom":
+        centres, sketch = x[stream(seed, "centres", n).permutation(n)[:rank]], None
+    else:
+        centres, sketch = x, stream(seed, "sketch", n).standard_normal((rank, n))
+    features = exact_features(length_scale, centres, [*x, *T[::5]], sketch)
     U, s, Vt = np.linalg.svd(features[:n], full_matrices=False)
     exact = features[n:] @ Vt.T @ ((s * (cell.y @ U))[:, None] / (s[:, None] ** 2 + n * LAMS))
 
+    # The stated error is for points among the rows. A sketch's is far larger beyond the last row.
+    judged = (x.min() <= T[::5]) & (T[::5] <= x.max()) if name == "sketch" else slice(None)
     for lam, expected in zip(LAMS, exact.T, strict=True):
         found = built_in("regression")(
-            **setting, lam=lam, estimator=f"nystrom({rank})", record=["fit"]
+            **setting, lam=lam, estimator=f"{name}({rank})", record=["fit"]
         )
-        error = np.linalg.norm(np.ravel(found["fit"])[::5] - expected) / np.linalg.norm(expected)
+        gaps = np.ravel(found["fit"])[::5] - expected
+        error = np.linalg.norm(gaps[judged]) / np.linalg.norm(expected[judged])
         assert error <= 10 * found["solver_error"]
         assert min(found["solver_error"], 1) <= max(1e4 * error, 1e-6)
 
