@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.quadrature import Quadrature, quadrature
@@ -52,20 +53,23 @@ class Law:
     """A distribution on d coordinates, for any d."""
 
     is_shuffled = True  # whether any part of its rows is as good a sample as another
+    has_tails = False  # whether it is unbounded, and so has `from_normal`
 
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
         """Independent rows, (size, d)."""
-        rows = self.quantile(rng.random((size, d)))
-        assert rows is not None
-        return rows
+        return self.quantile(rng.random((size, d)))
 
     def rows(self, rng: np.random.Generator, rows: range, n: int, d: int) -> FloatArray:
         """These rows of a design that has n in all."""
         return self.sample(rng, len(rows), d)
 
-    def quantile(self, U: FloatArray) -> FloatArray | None:
-        """The map that takes the uniform law on the unit cube to this one, if it is known."""
-        return None
+    def quantile(self, U: FloatArray) -> FloatArray:
+        """The map that takes the uniform law on the unit cube to this one."""
+        raise NotImplementedError
+
+    @property
+    def has_quantiles(self) -> bool:
+        return type(self).quantile is not Law.quantile
 
     def log_density(self, X: FloatArray) -> FloatArray | None:
         """At each row. None for a law that has no density."""
@@ -81,20 +85,13 @@ class Law:
 
     def probe(self, d: int) -> FloatArray:
         """A few typical rows, and extreme ones where they are known, to try other parts on."""
-        ends = self.quantile(np.outer([1e-9, 1 - 1e-9], np.ones(d)))
+        ends = np.outer([1e-9, 1 - 1e-9], np.ones(d))
         rows = self.sample(stream(0, "probe"), 14, d)
-        return rows if ends is None else np.vstack([rows, ends])
-
-    @property
-    def has_tails(self) -> bool:
-        return False
+        return np.vstack([rows, self.quantile(ends)]) if self.has_quantiles else rows
 
     def from_normal(self, Z: FloatArray) -> FloatArray:
         """For a law with tails: `quantile` at the normal law's Z, which reaches further out."""
         raise NotImplementedError
-
-    def has_quantiles(self, d: int) -> bool:
-        return self.quantile(np.full((1, d), 0.5)) is not None
 
     def place(
         self, U: FloatArray, rest: FloatArray, reach: float = REACHES[0]
@@ -102,7 +99,6 @@ class Law:
         """The `Place` of a quadrature. Tails get more nodes than their mass, out to `reach` sd."""
         if not self.has_tails:
             X = self.quantile(np.minimum(U, 1 - 2 * EPS))
-            assert X is not None
             return X, np.ones(len(U)), np.zeros(len(U), bool)
         with np.errstate(divide="ignore"):
             Z = np.clip(np.log(U / rest), -100, 100)
@@ -111,7 +107,7 @@ class Law:
 
     def quadrature(self, d: int, size: int, seed: int, reach: float = REACHES[0]) -> Quadrature:
         """Nodes for integrals under this law: a rule in low d, and otherwise a sample."""
-        if d <= LOW_DIMENSION and self.has_quantiles(d):
+        if d <= LOW_DIMENSION and self.has_quantiles:
             return quadrature(d, size, seed, partial(self.place, reach=reach))
         return Quadrature.of_sample(self.sample(stream(seed, "test", size, d), size, d))
 
@@ -295,7 +291,7 @@ def _decaying(d: int, decay: float) -> FloatArray:
 class OwnLaw(Law):
     """A user's `draw(rng, n, d)`, which may have an attribute `density(X)`."""
 
-    draw: Callable[..., Any]
+    draw: Callable[..., ArrayLike]
 
     is_shuffled = False  # it may sort them
 
@@ -322,7 +318,7 @@ class Coordinates(Law):
         return np.asarray(self.distribution.ppf(U))
 
     @property
-    def has_tails(self) -> bool:
+    def has_tails(self) -> bool:  # type: ignore[override]
         return not np.isfinite(self.distribution.support()).all()
 
     def from_normal(self, Z: FloatArray) -> FloatArray:

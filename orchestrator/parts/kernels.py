@@ -7,10 +7,8 @@ from orchestrator.errors import InputError
 from orchestrator.parts.series import terms_of
 from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Expression, Part, Registry, Variables
-from solvers.arrays import FloatArray
 from solvers.kernels.base import Kernel, as_kernel
 from solvers.kernels.spherical import Harmonic
-from solvers.kernels.vetting import vetted
 from solvers.theory.spectra import DEGREES
 
 _MAX_TAIL_SHARE = 0.02  # of a series, in the later half of its terms
@@ -55,11 +53,3 @@ def given_length_scale(kernel: Part, default: float | None = None) -> Any:
     """The length scale that a call gives; of one for each column, their geometric mean."""
     given = KERNELS.given(kernel).get("length_scale", default)
     return statistics.geometric_mean(given) if isinstance(given, tuple) else given
-
-
-def check_kernel(kernel: Kernel, X: FloatArray) -> None:
-    """Try a kernel on a few rows like a cell's own."""
-    try:
-        vetted(kernel, X)(X, X)
-    except ValueError as error:
-        raise InputError(f"the kernel does not suit these inputs: {error}") from None

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.programs.interface import About
@@ -102,22 +103,20 @@ class Labels(NoiseLaw):
 class OwnNoise(NoiseLaw):
     """A user's `draw(rng, n)`."""
 
-    function: Callable[..., Any]
+    function: Callable[..., ArrayLike]
+
+    def __post_init__(self) -> None:
+        """The exact variance takes the law's moments on trust, so they are tried here."""
+        [values] = self.standard(np.random.default_rng(0), (1, 20_000))
+        for moment, wanted, found in (("mean", 0, values), ("variance", 1, values**2)):
+            if abs(found.mean() - wanted) > 0.02 + 6 * found.std() / len(found) ** 0.5:
+                raise ValueError(f"the {moment} must be {wanted}, but is about {found.mean():.2g}.")
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         drawn = np.array([self.function(rng, shape[1]) for _ in range(shape[0])], np.float64)
         if drawn.shape != shape or not np.isfinite(drawn).all():
             raise InputError("your noise law must be a draw(rng, n) that gives n finite numbers.")
         return drawn
-
-
-def _own(function: Callable[..., Any]) -> NoiseLaw:
-    """The exact variance takes the law's moments on trust, so they are tried here."""
-    [values] = (law := OwnNoise(function)).standard(np.random.default_rng(0), (1, 20_000))
-    for moment, wanted, found in (("mean", 0, values), ("variance", 1, values**2)):
-        if abs(found.mean() - wanted) > 0.02 + 6 * found.std() / len(found) ** 0.5:
-            raise ValueError(f"the {moment} must be {wanted}, but is about {found.mean():.2g}.")
-    return law
 
 
 NOISE_LAWS: Registry[NoiseLaw] = Registry(
@@ -130,6 +129,6 @@ NOISE_LAWS: Registry[NoiseLaw] = Registry(
         "exponential": f"{__name__}:ExponentialNoise",
         "labels": f"{__name__}:Labels",
     },
-    adapt=_own,
+    adapt=OwnNoise,
 )
 NoisePart = Annotated[Part, NOISE_LAWS]

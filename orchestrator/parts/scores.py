@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.programs.part_registry import Part, Registry
 from solvers.arrays import FloatArray
@@ -74,7 +75,7 @@ class GradientError(Score):
 class OwnScore(Score):
     """A user's `score(fitted, true)`, which gives a loss for each point."""
 
-    function: Callable[..., Any]
+    function: Callable[..., ArrayLike]
 
     def losses(self, fit: Predictor, truth: Predictor, T: FloatArray) -> FloatArray:
         values, true = fit(T), truth(T)[:, 0]

@@ -163,7 +163,7 @@ def within_unit_cube(law: Law, d: int) -> bool:
 class OwnTarget(Target):
     """A user's `f(X)`, which is given `seed` and `kernel` if it names them."""
 
-    function: Callable[..., Any]
+    function: Callable[..., ArrayLike]
 
     def __post_init__(self) -> None:
         if not callable(self.function):

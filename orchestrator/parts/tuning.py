@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import (
@@ -194,7 +195,7 @@ class Oracle(Rule):
 class OwnRule(Rule):
     """A user's `rule(fit, X, y, ...) -> losses`, where `fit(rows)(T)` has a column a candidate."""
 
-    function: Callable[..., Any]
+    function: Callable[..., ArrayLike]
 
     @property
     def needs(self) -> Collection[str]:

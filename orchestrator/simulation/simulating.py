@@ -1,4 +1,4 @@
-"""A cell that knows its truth. Here alone it is decided how the noise is averaged over."""
+"""A cell that knows its truth. It alone decides how the noise is averaged over."""
 
 import pickle
 from collections.abc import Callable, Mapping

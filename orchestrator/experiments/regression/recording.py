@@ -121,8 +121,9 @@ def _line(sample: Sample) -> FloatArray:
     q, d = sample.q, sample.d
     if isinstance(q, Sphere) and d > 1:
         return meridian(d, q.radius, np.linspace(-1, 1, _LINE_POINTS))
-    marks = q.quantile(np.outer([1e-3, 0.5, 1 - 1e-3], np.ones(d)))
-    if marks is None:
+    if q.has_quantiles:
+        marks = q.quantile(np.outer([1e-3, 0.5, 1 - 1e-3], np.ones(d)))
+    else:
         marks = np.quantile(q.quadrature(d, 1000, 0).nodes, [0, 0.5, 1], axis=0)
     line = np.tile(marks[1], (_LINE_POINTS, 1))
     line[:, 0] = np.linspace(marks[0, 0], marks[2, 0], _LINE_POINTS)

@@ -208,7 +208,7 @@ class Regression(Simulation):
     def is_all_linear(self) -> bool:
         """Whether the fit's error is linear in x, so that q's covariance gives the risk."""
         sample, d = super().sample, self.d
-        is_sampled = self.n_test is None and (d > LOW_DIMENSION or not sample.q.has_quantiles(d))
+        is_sampled = self.n_test is None and (d > LOW_DIMENSION or not sample.q.has_quantiles)
         return (
             is_sampled
             and type(without_factor(sample.kernel)[0]) is Linear

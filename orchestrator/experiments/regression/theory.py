@@ -91,7 +91,7 @@ def _closed_form(
                 return partial(_predictor(features), *spectrum, sample.n, noise=sample.noise)
         if not features and (d > LOW_DIMENSION or lam <= 0) and (found := _shifted(sample)):
             return found
-    is_low = d <= LOW_DIMENSION and p.has_quantiles(d) and q.has_quantiles(d)
+    is_low = d <= LOW_DIMENSION and p.has_quantiles and q.has_quantiles
     return Pointwise(sample, tol) if is_low and lam >= 0 and not features else None
 
 
@@ -290,10 +290,11 @@ class Pointwise:
         if law.has_tails:
             axis = np.linspace(-1, 1, side) * min(1.2 * math.sqrt(side), self.sample.reach)
             masses = np.exp(-(axis**2) / 2)
+            least = masses.min() * masses.max() ** (self.sample.d - 1)  # the corners are cut off
         else:
-            axis, masses = np.polynomial.legendre.leggauss(side)
+            (axis, masses), least = np.polynomial.legendre.leggauss(side), 0
         Z = np.array(list(product(axis, repeat=self.sample.d)))
         weights = reduce(np.kron, [masses] * self.sample.d)
         nodes = law.from_normal(Z) if law.has_tails else law.place((1 + Z) / 2, (1 - Z) / 2)[0]
-        kept = weights >= masses.min() * masses.max() ** (self.sample.d - 1) * law.has_tails
+        kept = weights >= least
         return Quadrature(nodes[kept], weights[kept] / weights[kept].sum())

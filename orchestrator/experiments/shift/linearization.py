@@ -1,4 +1,4 @@
-"""The linear kernels that the paper's approach in high dimension (Table 2), and how closely."""
+"""The paper's kernels, their linear limits (Table 2), and the gap between (Lemmas 4.2, 4.3)."""
 
 import math
 from collections.abc import Callable

@@ -7,13 +7,13 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Fitted, Settings, Shape
-from orchestrator.parts.kernels import check_kernel
 from orchestrator.parts.quadrature import Quadrature
 from solvers.arrays import FloatArray, Indices, spans
 from solvers.auto import METHODS, peak_bytes
 from solvers.kernels.combined import without_factor
 from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.linear import Linear
+from solvers.kernels.vetting import vetted
 from solvers.measures import FilteredFit
 from solvers.method import Unsuitable
 from solvers.smoother import smoother_memory
@@ -48,7 +48,10 @@ class Estimator:
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         """Raise `InputError` unless it can run at these sizes, on rows like X."""
         kernel, solver, rank = settings.kernel, settings.solving.method, settings.solving.rank
-        check_kernel(kernel, X)
+        try:
+            vetted(kernel, X)(X, X)
+        except ValueError as error:
+            raise InputError(f"the kernel does not suit these inputs: {error}") from None
         kernel = without_factor(kernel)[0]
         if solver == "mercer" and (type(kernel) is not Gaussian or shape.d > 3):
             raise InputError("solver: mercer is for the Gaussian kernel at d ≤ 3. Use auto.")

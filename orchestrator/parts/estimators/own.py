@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.parts.data import Data, Fitted, Settings, Shape, side_by_side
 from orchestrator.parts.estimators.base import Estimator, Wrap
@@ -79,7 +80,7 @@ class OwnEstimator(Estimator):
         return Fitted(lambda T: _checked(predict(T.copy()), len(T)))
 
 
-def _checked(predictions: Any, rows: int) -> FloatArray:
+def _checked(predictions: ArrayLike, rows: int) -> FloatArray:
     values = np.asarray(predictions, dtype=np.float64)
     if not np.isfinite(values).all():
         raise ValueError("the estimator predicts NaN or infinity. It must give finite numbers.")
