@@ -104,7 +104,7 @@ def test_a_noise_law_is_the_one_named(text, law):
     assert (
         scipy.stats.kstest((cell.y - cell.signal) / (2 + 2 * cell.X[:, 0]), law.cdf).pvalue > 0.01
     )
-    assert NOISE_LAWS.make(text).is_symmetric == (law.median() == pytest.approx(0))
+    assert NOISE_LAWS.make(text).signs == ((1, -1) if law.median() == pytest.approx(0) else (1,))
 
 
 def test_labels_have_the_target_as_their_mean():
