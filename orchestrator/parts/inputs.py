@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.parts.quadrature import Quadrature, quadrature
@@ -39,7 +40,7 @@ class Axes:
         return Z if self.vectors is None else Z @ self.vectors.T
 
     def coloured(self, Z: FloatArray) -> FloatArray:
-        """By the symmetric root, which is the same whichever axes are found."""
+        """Z times the covariance's symmetric root, which is the same whichever axes are found."""
         return self.back(self.along(Z) * self.scales)
 
     def rows(self) -> FloatArray:
@@ -52,20 +53,23 @@ class Law:
     """A distribution on d coordinates, for any d."""
 
     is_shuffled = True  # whether any part of its rows is as good a sample as another
+    has_tails = False  # whether it is unbounded, and so has `from_normal`
 
     def sample(self, rng: np.random.Generator, size: int, d: int) -> FloatArray:
         """Independent rows, (size, d)."""
-        rows = self.quantile(rng.random((size, d)))
-        assert rows is not None
-        return rows
+        return self.quantile(rng.random((size, d)))
 
     def rows(self, rng: np.random.Generator, rows: range, n: int, d: int) -> FloatArray:
         """These rows of a design that has n in all."""
         return self.sample(rng, len(rows), d)
 
-    def quantile(self, U: FloatArray) -> FloatArray | None:
-        """The map that takes the uniform law on the unit cube to this one, if it is known."""
-        return None
+    def quantile(self, U: FloatArray) -> FloatArray:
+        """The map that takes the uniform law on the unit cube to this one."""
+        raise NotImplementedError
+
+    @property
+    def has_quantiles(self) -> bool:
+        return type(self).quantile is not Law.quantile
 
     def log_density(self, X: FloatArray) -> FloatArray | None:
         """At each row. None for a law that has no density."""
@@ -76,32 +80,25 @@ class Law:
         return None
 
     def nbytes(self, d: int) -> float:
+        """The working memory that drawing from it needs."""
         return 0.0
 
     def probe(self, d: int) -> FloatArray:
         """A few typical rows, and extreme ones where they are known, to try other parts on."""
-        ends = self.quantile(np.outer([1e-9, 1 - 1e-9], np.ones(d)))
+        ends = np.outer([1e-9, 1 - 1e-9], np.ones(d))
         rows = self.sample(stream(0, "probe"), 14, d)
-        return rows if ends is None else np.vstack([rows, ends])
-
-    @property
-    def has_tails(self) -> bool:
-        return False
+        return np.vstack([rows, self.quantile(ends)]) if self.has_quantiles else rows
 
     def from_normal(self, Z: FloatArray) -> FloatArray:
         """For a law with tails: `quantile` at the normal law's Z, which reaches further out."""
         raise NotImplementedError
 
-    def has_quantiles(self, d: int) -> bool:
-        return self.quantile(np.full((1, d), 0.5)) is not None
-
     def place(
         self, U: FloatArray, rest: FloatArray, reach: float = REACHES[0]
     ) -> tuple[FloatArray, FloatArray, Mask]:
-        """A rule's `Place`. Tails get many more nodes than their mass, out to `reach` sd."""
+        """The `Place` of a quadrature. Tails get more nodes than their mass, out to `reach` sd."""
         if not self.has_tails:
             X = self.quantile(np.minimum(U, 1 - 2 * EPS))
-            assert X is not None
             return X, np.ones(len(U)), np.zeros(len(U), bool)
         with np.errstate(divide="ignore"):
             Z = np.clip(np.log(U / rest), -100, 100)
@@ -110,10 +107,9 @@ class Law:
 
     def quadrature(self, d: int, size: int, seed: int, reach: float = REACHES[0]) -> Quadrature:
         """Nodes for integrals under this law: a rule in low d, and otherwise a sample."""
-        if d <= LOW_DIMENSION and self.has_quantiles(d):
+        if d <= LOW_DIMENSION and self.has_quantiles:
             return quadrature(d, size, seed, partial(self.place, reach=reach))
-        nodes = self.sample(stream(seed, "test", size, d), size, d)
-        return Quadrature(nodes, np.full(size, 1 / size))
+        return Quadrature.of_sample(self.sample(stream(seed, "test", size, d), size, d))
 
 
 @dataclass(frozen=True)
@@ -167,14 +163,16 @@ class Normal(Law):
     variance: Annotated[Expression | None, Variables("i")] = None
     covariance: Annotated[Expression | None, Variables("i|j")] = None
 
+    has_tails = True
+
     def __post_init__(self) -> None:
         if self.variance and self.covariance:
             raise ValueError("give variance or covariance, not both.")
 
     def axes(self, d: int) -> Axes:
-        scales = self.sd * _decaying(d, self.decay)
         if self.covariance:
             return replace(_correlated(self.covariance, self.sd, self.decay, d), mean=self.mean)
+        scales = self.sd * _decaying(d, self.decay)
         if self.variance:
             variances = self.variance(i=np.arange(1.0, d + 1))
             if not (0 <= variances.min() <= variances.max() < np.inf and variances.any()):
@@ -192,8 +190,6 @@ class Normal(Law):
         from scipy.special import ndtri
 
         return self.from_normal(ndtri(U))
-
-    has_tails = True
 
     def from_normal(self, Z: FloatArray) -> FloatArray:
         return np.asarray(self.mean + self.axes(Z.shape[1]).coloured(Z))
@@ -279,11 +275,11 @@ def _correlated(formula: Expression, sd: float, decay: float, d: int) -> Axes:
     i, scales = np.arange(1.0, d + 1), sd * _decaying(d, decay)
     matrix = formula(i=i[:, None], j=i) * np.outer(scales, scales)
     try:
-        values, vectors = principal_axes(f"the covariance `{formula.formula.text}`", matrix)
+        values, vectors = principal_axes(f"the covariance `{formula}`", matrix)
     except ValueError as error:
         raise InputError(str(error)) from None
     if not values.any():
-        raise InputError(f"the covariance `{formula.formula.text}` is always 0.")
+        raise InputError(f"the covariance `{formula}` is always 0.")
     return Axes(np.sqrt(values), vectors)
 
 
@@ -295,7 +291,7 @@ def _decaying(d: int, decay: float) -> FloatArray:
 class OwnLaw(Law):
     """A user's `draw(rng, n, d)`, which may have an attribute `density(X)`."""
 
-    draw: Callable[..., Any]
+    draw: Callable[..., ArrayLike]
 
     is_shuffled = False  # it may sort them
 
@@ -322,7 +318,7 @@ class Coordinates(Law):
         return np.asarray(self.distribution.ppf(U))
 
     @property
-    def has_tails(self) -> bool:
+    def has_tails(self) -> bool:  # type: ignore[override]
         return not np.isfinite(self.distribution.support()).all()
 
     def from_normal(self, Z: FloatArray) -> FloatArray:

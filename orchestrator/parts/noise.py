@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from orchestrator.errors import InputError
 from orchestrator.programs.interface import About
@@ -16,7 +17,7 @@ from solvers.arrays import FloatArray
 class NoiseLaw:
     """A law of mean 0 and variance 1."""
 
-    is_symmetric = False
+    signs: tuple[int, ...] = (1,)  # with −1 if it is symmetric, so that each draw serves twice
     needs: Collection[str] = ()
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
@@ -35,7 +36,7 @@ class NoiseLaw:
 class NormalNoise(NoiseLaw):
     """Standard normal."""
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.standard_normal(shape)
@@ -47,7 +48,7 @@ class Student(NoiseLaw):
 
     df: Annotated[float, About("degrees of freedom; at 2 or fewer it has no variance", above=2)]
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.standard_t(self.df, shape) * math.sqrt(1 - 2 / self.df)
@@ -56,7 +57,7 @@ class Student(NoiseLaw):
 class Laplace(NoiseLaw):
     """Two-sided exponential, of variance 1."""
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.laplace(0, math.sqrt(0.5), shape)
@@ -65,7 +66,7 @@ class Laplace(NoiseLaw):
 class UniformNoise(NoiseLaw):
     """Uniform on [−√3, √3]."""
 
-    is_symmetric = True
+    signs = (1, -1)
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         return rng.uniform(-math.sqrt(3), math.sqrt(3), shape)
@@ -102,22 +103,20 @@ class Labels(NoiseLaw):
 class OwnNoise(NoiseLaw):
     """A user's `draw(rng, n)`."""
 
-    function: Callable[..., Any]
+    function: Callable[..., ArrayLike]
+
+    def __post_init__(self) -> None:
+        """The exact variance takes the law's moments on trust, so they are tried here."""
+        [values] = self.standard(np.random.default_rng(0), (1, 20_000))
+        for moment, wanted, found in (("mean", 0, values), ("variance", 1, values**2)):
+            if abs(found.mean() - wanted) > 0.02 + 6 * found.std() / len(found) ** 0.5:
+                raise ValueError(f"the {moment} must be {wanted}, but is about {found.mean():.2g}.")
 
     def standard(self, rng: np.random.Generator, shape: tuple[int, int]) -> FloatArray:
         drawn = np.array([self.function(rng, shape[1]) for _ in range(shape[0])], np.float64)
         if drawn.shape != shape or not np.isfinite(drawn).all():
             raise InputError("your noise law must be a draw(rng, n) that gives n finite numbers.")
         return drawn
-
-
-def _own(function: Callable[..., Any]) -> NoiseLaw:
-    """The exact variance takes the law's moments on trust, so they are tried here."""
-    [values] = (law := OwnNoise(function)).standard(np.random.default_rng(0), (1, 20_000))
-    for moment, wanted, found in (("mean", 0, values), ("variance", 1, values**2)):
-        if abs(found.mean() - wanted) > 0.02 + 6 * found.std() / len(found) ** 0.5:
-            raise ValueError(f"the {moment} must be {wanted}, but is about {found.mean():.2g}.")
-    return law
 
 
 NOISE_LAWS: Registry[NoiseLaw] = Registry(
@@ -130,6 +129,6 @@ NOISE_LAWS: Registry[NoiseLaw] = Registry(
         "exponential": f"{__name__}:ExponentialNoise",
         "labels": f"{__name__}:Labels",
     },
-    adapt=_own,
+    adapt=OwnNoise,
 )
 NoisePart = Annotated[Part, NOISE_LAWS]

@@ -4,10 +4,10 @@ import inspect
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,9 @@ from orchestrator.errors import InputError
 from orchestrator.parts.data import Settings, Shape
 from orchestrator.parts.estimators import ESTIMATORS
 from orchestrator.parts.estimators.base import NEEDS, Estimator
-from orchestrator.parts.estimators.wrappers import Tuned
+from orchestrator.parts.estimators.spectral import RidgeRegression
 from orchestrator.parts.scores import SCORES, Score, ScoreParts
-from orchestrator.parts.tuning import TUNING, Rule, Untuned
+from orchestrator.parts.tuning import TUNING, Rule, Tuned, Untuned
 from orchestrator.programs.interface import TOL, About, Traits, vectorized
 from orchestrator.programs.part_registry import BoundCall, Part, Registry
 from solvers.arrays import FloatArray
@@ -54,10 +54,13 @@ class Cell:
     _kept: dict[Hashable, Any] = field(default_factory=dict)  # for all the cells of a call
     _fits: int = 1  # how many estimators or sizes the call has
 
+    NAME: ClassVar[str]
     TRAITS: ClassVar[Traits]
     VECTORIZED: ClassVar[tuple[str, ...]]
     SWEPT: ClassVar[str] = ""  # the vectorised parameter whose values are fitted side by side
     IDLE: ClassVar[Collection[str]] = ()  # these bear on neither the checks nor the memory
+    LEARNER: ClassVar[Estimator] = RidgeRegression()  # what is fitted in each phase of transfer
+    tune = cast(Part, "none")  # not annotated, so a parameter only where a subclass declares it
 
     # What an experiment says.
 
@@ -77,16 +80,12 @@ class Cell:
         """A few rows like those that the kernel will meet."""
         raise NotImplementedError
 
-    def draw(self) -> Any:
+    def draw(self) -> object:
         raise NotImplementedError
 
     def outputs(self) -> Mapping[str, Any]:
-        """Each with a value for every setting, or one for all."""
+        """Each output, with a value for every setting or one for all."""
         raise NotImplementedError
-
-    @property
-    def tuning(self) -> Part:
-        return "none"
 
     def rivals(self, settings: Settings) -> Sequence[Settings]:
         """What the tuning rule chooses from."""
@@ -96,16 +95,11 @@ class Cell:
         """How any one set of rows is fitted."""
         return Tuned(estimator, self.rule, self.rivals) if self.is_tuned else estimator
 
-    @property
-    def learner(self) -> Estimator:
-        """What is fitted in each phase of transfer."""
-        return ESTIMATORS.make("ridge")
-
     # What follows from it.
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """As a user's parts are offered them. A path would lead one to the test rows."""
+        """The parameters that a user's parts are offered. A file would show them the test rows."""
         named = {each.name: getattr(self, each.name) for each in fields(self)}
         return {
             name: value.text if isinstance(value, BoundCall) else value
@@ -121,12 +115,12 @@ class Cell:
 
     @cached_property
     def fitter(self) -> Estimator:
-        """That estimator with all that the experiment puts around it."""
-        return self.method.within(self.wrap, self.learner)
+        """`method`, with all that the experiment wraps it in."""
+        return self.method.within(self.wrap, self.LEARNER)
 
     @cached_property
     def rule(self) -> Rule:
-        return TUNING.make(self.tuning)
+        return TUNING.make(self.tune)
 
     @property
     def is_tuned(self) -> bool:
@@ -149,7 +143,7 @@ class Cell:
     @property
     def parts_with_needs(self) -> list[tuple[Registry[Any], Part]]:
         scores = [(SCORES, each) for each in self.scores]
-        return [*scores, (ESTIMATORS, self.estimator), (TUNING, self.tuning)]
+        return [*scores, (ESTIMATORS, self.estimator), (TUNING, self.tune)]
 
     def remarks(self) -> Iterable[str]:
         """What `submit` should say before the run."""
@@ -162,7 +156,7 @@ class Cell:
             if unmet := set(registry.make(part).needs) - has:
                 raise InputError(
                     f"the {registry.kind} {registry.name(part)} needs "
-                    f"{NEEDS.get(min(unmet), min(unmet))}, which {_name(type(self))} does not give "
+                    f"{NEEDS.get(min(unmet), min(unmet))}, which {self.NAME} does not give "
                     "it. Choose another, or skip those cells with `where`."
                 )
         names = [SCORES.output(part) for part in self.scores]
@@ -180,7 +174,7 @@ class Cell:
         return 8 * (3 * d + 12) * (n + n_source + n_test) + self.working_bytes()
 
     def working_bytes(self) -> float:
-        """Beside the rows themselves."""
+        """The memory that it needs beside the rows themselves."""
         return self.fitter.memory(self.shape, self.settings())
 
     def run(self) -> dict[str, Any]:
@@ -207,7 +201,7 @@ class Cell:
 
 
 def per_setting(values: Any, count: int) -> NDArray[Any]:
-    """From an output's numbers, or its list of arrays, of which one may serve every setting."""
+    """An output's numbers, or its list of arrays, with an entry for each of `count` settings."""
     each = np.fromiter(values, object) if isinstance(values, list) else np.ravel(values)
     return np.full(count, each, object if each.dtype == object else np.float64)
 
@@ -218,38 +212,24 @@ def _shaped(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
     return list(values) if values.dtype == object else values
 
 
-def _name(kind: type[Cell]) -> str:
-    return kind.__module__.rpartition(".")[2]
-
-
 def experiment_of(kind: type[Cell]) -> Callable[..., dict[str, Any]]:
     """The function that the engine calls, marked as a user's own would be."""
-    declared = {each.name: each for each in fields(kind) if not each.name.startswith("_")}
-    names = list(dict.fromkeys(n for k in kind.__mro__ for n in inspect.get_annotations(k)))
+    declared = inspect.signature(kind).parameters
+    own_first = dict.fromkeys(n for k in kind.__mro__ for n in inspect.get_annotations(k))
+    names = [name for name in own_first if name in declared and not name.startswith("_")]
 
     def taking(taken: Iterable[str], act: Callable[[Cell], Any]) -> Callable[..., Any]:
         def function(**parameters: Any) -> Any:
             return act(kind(**parameters))
 
-        vars(function)["__signature__"] = inspect.Signature(
-            [
-                inspect.Parameter(
-                    each.name,
-                    inspect.Parameter.KEYWORD_ONLY,
-                    default=inspect.Parameter.empty if each.default is MISSING else each.default,
-                    annotation=each.type,
-                )
-                for each in (declared[name] for name in taken if name in declared)
-            ]
-        )
+        vars(function)["__signature__"] = inspect.Signature([declared[name] for name in taken])
         return function
 
     run = taking(names, kind.run)
-    run.__name__ = run.__qualname__ = _name(kind)
+    run.__name__ = run.__qualname__ = kind.NAME
     run.__module__, run.__doc__ = kind.__module__, kind.__doc__
-    bearing = [
-        name for name in names if name not in {"seed", "client", "tol", "risk_tol", *kind.IDLE}
-    ]
+    idle = {"seed", "client", "tol", "risk_tol", *kind.IDLE}
+    bearing = [name for name in names if name not in idle]
     traits = replace(
         kind.TRAITS,
         draw=taking(names, kind.draw),

@@ -1,4 +1,8 @@
-"""The risk, its two parts and other scores: of one fit, exactly, or over draws of the noise."""
+"""The risk, its two parts and other scores: of one fit, exactly, or over draws of the noise.
+
+Each is an integral under the test law. Every setting's is refined by its own errors alone, so a
+cell's numbers do not depend on which other cells share its call.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,29 +13,21 @@ from orchestrator.parts.data import Data, Fitted, Settings
 from orchestrator.parts.estimators.base import Estimator
 from orchestrator.parts.quadrature import Quadrature
 from orchestrator.parts.scores import Score
-from orchestrator.simulation.integration import Integrand, integrate
 from orchestrator.simulation.sample import Sample
 from orchestrator.streams import stream
-from solvers.arrays import EPS, FloatArray
+from solvers.arrays import EPS, FloatArray, spans
 from solvers.method import Predictor
 
 Scored = dict[str, FloatArray]
 """Outputs, each with a value for every setting, or one for all."""
 
-Pointwise = Callable[[FloatArray, FloatArray], dict[str, FloatArray]]
+AtPoints = Callable[[FloatArray, FloatArray], dict[str, FloatArray]]
 """From T and the truth there to what is integrated, (len(T), settings), or with draws between."""
 
 _PEAK_POWER = 16  # a score that is no mean is resolved where this power of its losses is
 
-
-def scores_of(
-    fit: Predictor, truth: Predictor, test: Quadrature, scores: Mapping[str, Score]
-) -> Scored:
-    """For each column of the fit, on the nodes as they are."""
-    return {
-        name: score.total(score.losses(fit, truth, test.nodes), test.weights)
-        for name, score in scores.items()
-    }
+_FIRST_ROWS, _MOST_ROWS = 16, 4096  # training rows at which a fit is searched for spikes
+_MOST_NODES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +50,7 @@ class Scoring:
         return self._integrated(pointwise, ["risk"], fit, leeway)
 
     def true_risk(self, fit: Predictor) -> FloatArray:
-        """Well enough to tell the best column."""
+        """The risk of each column, accurate enough to tell the best."""
         return replace(self, scores={}).of_one(Fitted(fit), leeway=1.5)["risk"]
 
     def exact(self, estimator: Estimator, data: Data, settings: Settings) -> Scored:
@@ -77,7 +73,7 @@ class Scoring:
 
     def of_path(self, path: Fitted) -> Scored:
         """From a linear estimator's fits to the signal, and then to each draw of the noise."""
-        signs = (1, -1)[: 1 + self.sample.noise_law.is_symmetric]
+        signs = self.sample.noise_law.signs
 
         def fits(T: FloatArray) -> FloatArray:
             mean, noises = np.split(path(T), [1], axis=1)
@@ -99,10 +95,10 @@ class Scoring:
     def of_refits(
         self, fit: Callable[[FloatArray, int], Fitted], draws: int
     ) -> tuple[Scored, Fitted]:
-        """And the fit to the first draw. `fit` takes responses and a seed."""
+        """The scores over refits, and the first of those. `fit` takes responses and a seed."""
         sample, test = self.sample, self.sample.test
         signal, noises = np.split(sample.signal_and_noises(draws), [1], axis=1)
-        signs = (1, -1)[: 1 + sample.noise_law.is_symmetric]
+        signs = sample.noise_law.signs
         # With a seed of its own for each fit, an estimator's own randomness counts as variance.
         seeds = [sample.seed, *stream(sample.seed, "redraws").integers(2**31, size=2 * draws)]
         responses = [signal[:, 0] + sign * noise for noise in noises.T for sign in signs]
@@ -126,7 +122,7 @@ class Scoring:
         }
 
     def _integrated(
-        self, pointwise: Pointwise, parts: list[str], solved: Fitted, leeway: float = np.inf
+        self, pointwise: AtPoints, parts: list[str], solved: Fitted, leeway: float = np.inf
     ) -> Scored:
         """The `parts`, which add up to the risk, and the scores are held to the tolerance."""
         sample, columns, peaks = self.sample, dict[str, slice](), dict[str, FloatArray]()
@@ -170,8 +166,8 @@ class Scoring:
             errors[: len(parts)] += _square_error(sizes[: len(parts)], miss) / 4
             return np.asarray(0.95 * errors + np.fmax(risk - leeway * (risk.min() + 1e-300), 0) / 2)
 
-        integrand = Integrand(at, len(powers), allowed, total)
-        results, sizes, errors = integrate(integrand, sample.test, self.rows, self.memory)
+        integrand = _Integrand(at, len(powers), allowed, total)
+        results, sizes, errors = _integrate(integrand, sample.test, self.rows, self.memory)
         scored = {name: results[some].mean(axis=0) for name, some in columns.items()}
         if scored.pop("risks", None) is not None:
             risks = results[columns["risks"]]
@@ -181,12 +177,9 @@ class Scoring:
         risk = sizes[: len(parts)].sum(axis=0)
         miss = _miss(solved.error, results[-1] + risk)
         # A part that is lost in the solver's error is known only beside the whole risk.
-        sizes[: len(parts)] = np.where(
-            _square_error(sizes[: len(parts)], miss + _miss(100 * EPS, results[-1] + risk))
-            > self.risk_tol * sizes[: len(parts)] / 10,
-            risk,
-            sizes[: len(parts)],
-        )
+        own, rounding = sizes[: len(parts)], _miss(100 * EPS, results[-1] + risk)
+        is_lost = _square_error(own, miss + rounding) > self.risk_tol * own / 10
+        sizes[: len(parts)] = np.where(is_lost, risk, own)
         from_solver = _relative(_square_error(risk, miss), risk)
         from_rest = _relative(errors, leniency * sizes).max(axis=0)
         from_rest += _relative(2 * sample.left_out, risk)
@@ -226,3 +219,84 @@ def _moments(plus: FloatArray, minus: FloatArray) -> dict[str, FloatArray]:
         "risks": risks,
         "empirical_risk": plus[:, 0] ** 2,
     }
+
+
+@dataclass(frozen=True, eq=False)
+class _Integrand:
+    """Several functions of x, each for several settings.
+
+    at       from T to (len(T), functions, settings). The first is a squared error, and the last
+             is the truth
+    judged   how many of the first must meet the tolerance
+    allowed  from the size of those, (judged, settings), to the error that each may have
+    total    from masses and values to the results, (results, settings)
+    """
+
+    at: Callable[[FloatArray], FloatArray]
+    judged: int
+    allowed: Callable[[FloatArray], FloatArray]
+    total: Callable[[FloatArray, FloatArray], FloatArray]
+
+
+def _integrate(
+    integrand: _Integrand, test: Quadrature, rows: FloatArray, memory: float
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """The results; and the size and the error of each judged function's integral."""
+    judged, size, n = integrand.judged, len(test.nodes), len(rows)
+    rows = rows[: _MOST_ROWS if test.refines and rows.shape[1] == 1 else 0]
+    few, row_keys = rows[:_FIRST_ROWS], -np.arange(1, len(rows) + 1, dtype=np.float64)
+    first = integrand.at(np.vstack([test.nodes, few]) if len(few) else test.nodes)
+    results = integrand.total(test.weights, first[:size])
+    sizes, errors, regions = _survey(test, first[:size], few, first[size:], judged, n)
+    if not len(unmet := np.flatnonzero((errors > integrand.allowed(sizes)).any(axis=0))):
+        return results, sizes, errors
+
+    # A fit that spikes does so at most of its rows, and only then are they all searched.
+    spikes = test.unseen(first[:size, :judged], np.zeros(size), few, first[size:, :judged], 1)
+    has_spikes = np.broadcast_to(spikes, regions.shape).sum(axis=(0, 1)) > 0
+    known = _Known(integrand.at, np.append(test.keys, row_keys[: len(few)]), first, max(size, 1024))
+    most = min(_MOST_NODES, memory // (4 * first[0].nbytes))
+    first_sizes = sizes.copy()
+    for setting in unmet.tolist():
+        rule, here, own = test, regions[..., setting], first_sizes.copy()
+        searched = slice(None if has_spikes[setting] else 0)
+        while np.any(errors[:, setting] > (allowed := integrand.allowed(own)[:, setting])):
+            finer = rule.refined((here / np.maximum(allowed, 1e-300)).max(axis=1))
+            if finer is None or len(finer.nodes) > most:
+                break
+            rule, values = finer, known.at(finer.keys, finer.nodes, setting)
+            at_rows = known.at(row_keys[searched], rows[searched], setting)
+            found = _survey(rule, values, rows[searched], at_rows, judged, n)
+            own[:, setting], errors[:, setting], here = (each[..., 0] for each in found)
+            results[:, setting] = integrand.total(rule.weights, values)[:, 0]
+        sizes[:, setting] = own[:, setting]
+    return results, sizes, errors
+
+
+def _survey(
+    rule: Quadrature, values: FloatArray, rows: FloatArray, at_rows: FloatArray, judged: int, n: int
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    errors, regions = rule.errors(values[:, :judged])
+    each = n / max(len(rows), 1)
+    unseen = rule.unseen(values[:, :judged], values[:, -1, 0], rows, at_rows[:, :judged], each)
+    regions += unseen
+    errors += np.sum(unseen, axis=0) if np.ndim(unseen) else 0
+    return np.tensordot(rule.weights, np.abs(values[:, :judged]), 1), errors, regions
+
+
+@dataclass(eq=False)
+class _Known:
+    """A function's values so far, by the keys of their nodes."""
+
+    function: Callable[[FloatArray], FloatArray]
+    keys: FloatArray
+    values: FloatArray
+    at_once: int  # nodes, as many as the cell's memory was reckoned for
+
+    def at(self, keys: FloatArray, nodes: FloatArray, setting: int) -> FloatArray:
+        if (new := ~np.isin(keys, self.keys)).any():
+            T, self.keys = nodes[new], np.append(self.keys, keys[new])
+            found = [self.function(T[some]) for some in spans(len(T), self.at_once)]
+            self.values = np.concatenate([self.values, *found])
+        order = np.argsort(self.keys, kind="stable")
+        return self.values[order[np.searchsorted(self.keys, keys, sorter=order)], :, setting, None]

@@ -1,5 +1,6 @@
-"""A cell that knows its truth. Here alone it is decided how the noise is averaged over."""
+"""A cell that knows its truth. It alone decides how the noise is averaged over."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,10 +15,12 @@ from orchestrator.parts.noise import NOISE_LAWS, NoisePart
 from orchestrator.programs.interface import About
 from orchestrator.programs.part_registry import Part, Registry
 from orchestrator.simulation.cell import SOLVER_ERROR, Cell, per_setting
-from orchestrator.simulation.sample import Sample
+from orchestrator.simulation.sample import BLOCK, Sample
 from orchestrator.simulation.scoring import Scored, Scoring
-from orchestrator.simulation.streaming import streamed_path
+from orchestrator.streams import stream
 from solvers.arrays import FloatArray, spans
+from solvers.solving import solve_quietly
+from solvers.transfer.paths import Path
 from solvers.weighting.weights import MIN_ROWS
 
 NOISE_DRAWS = 8
@@ -53,6 +56,8 @@ _LARGEST_REUSED = 1500  # beyond this n, solving again for each noise draw is of
 _TYPICAL_SETTINGS = 32
 _FINEST_TOL = 2e-12
 _ERRORS = ("solver_error", "solver_share", "numerical_error")
+
+_CHUNK_VALUES, _MIN_CHUNKS = 2**23, 16
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -98,7 +103,7 @@ class Simulation(Cell):
     @property
     def shape(self) -> Shape:
         sample, draws = self.sample, self.noise_draws or NOISE_DRAWS
-        refits = draws * (1 + (draws > 1 and sample.noise_law.is_symmetric))
+        refits = draws * len(sample.noise_law.signs) if draws > 1 else 1
         return Shape(sample.n, sample.d, sample.n_test, sum(s.n for s in sample.sources), refits)
 
     def settings(self) -> Settings:
@@ -119,10 +124,12 @@ class Simulation(Cell):
         if "estimated_ratio" in self.sample.ratios_read and self.sample.n < MIN_ROWS:
             raise InputError(f"n is {self.sample.n}, but estimated weights need {MIN_ROWS} rows.")
         super().check()
+        for each in (self.sample, *self.sample.sources):
+            each.p.rows(stream(0), range(1), each.n, each.d)  # a grid refuses some n
 
     @property
     def draws(self) -> int:
-        """Without noise, the fewest that have a variance."""
+        """Draws of the noise. If there is no noise, 2: the fewest that have a variance."""
         return self.noise_draws or (NOISE_DRAWS if self.noise else 2)
 
     def is_exact(self, settings: Settings) -> bool:
@@ -162,21 +169,19 @@ class Simulation(Cell):
         """A setting whose risk is too small for the solver's `tol` is solved again, closer."""
         outputs = dict(self._outputs())
         values = np.atleast_1d(getattr(self, self.SWEPT))
-        share, error = (
-            np.resize(outputs[n], len(values)) for n in ("solver_share", "solver_error")
-        )
+        share = np.resize(outputs["solver_share"], len(values))
+        error = np.resize(outputs["solver_error"], len(values))
         again = np.flatnonzero((share > self.risk_tol / 10) & (error > _FINEST_TOL) & (error < 1))
         if not len(again) or self.tol <= _FINEST_TOL:
             return outputs
         changes: dict[str, Any] = {"tol": self.tol / 1000, self.SWEPT: values[again]}
         with suppress(ValueError):  # no method may reach that in the cell's memory
             closer = replace(self, **changes).outputs()
-            errors = (np.resize(each["numerical_error"], len(values)) for each in (outputs, closer))
-            better = np.flatnonzero(next(errors)[again] > next(errors)[: len(again)])
+            before = np.resize(outputs["numerical_error"], len(values))[again]
+            better = np.flatnonzero(before > np.resize(closer["numerical_error"], len(again)))
             for name in outputs.keys() & closer.keys():
                 outputs[name] = merged = per_setting(outputs[name], len(values))
-                for position in better:
-                    merged[again[position]] = per_setting(closer[name], len(again))[position]
+                merged[again[better]] = per_setting(closer[name], len(again))[better]
         return outputs
 
     def _outputs(self) -> Mapping[str, Any]:
@@ -203,7 +208,7 @@ class Simulation(Cell):
     def _fit(self, settings: Settings) -> Fitted:
         if not self.is_streamed:
             return self.fitter.fit(self.data, settings)
-        path = streamed_path(self.sample, settings, draws=1)
+        path = _streamed_path(self.sample, settings, draws=1)
         return Fitted(lambda T: path(T).sum(axis=1), solves=[path])
 
     def _refit(self, settings: Settings, responses: FloatArray, seed: int) -> Fitted:
@@ -212,6 +217,50 @@ class Simulation(Cell):
 
     def _path(self, settings: Settings) -> Fitted:
         if self.is_streamed:
-            return streamed_path(self.sample, settings, self.draws)
+            return _streamed_path(self.sample, settings, self.draws)
         columns = self.sample.signal_and_noises(self.draws)
         return self.fitter.path(self.data.with_responses(columns), settings)
+
+
+def _streamed_path(sample: Sample, settings: Settings, draws: int) -> Fitted:
+    """Ridge's fits to the signal and to each draw of the noise, from rows made on the workers.
+
+    The rows are those of a local cell, but n is not bounded by any one machine's memory.
+    """
+    X, Y, weights = _lazy_rows(replace(sample), draws)  # a copy, without what it has drawn
+    options: dict[str, Any] = vars(settings.solving) | {"at": settings.shifted}
+    fit = solve_quietly(sample.kernel, X, Y, settings.log_lam, weights=weights, **options)
+    path = Path(fit, np.array(fit.error))
+    return Fitted(path, solves=[path])
+
+
+def _lazy_rows(sample: Sample, draws: int) -> tuple[Any, Any, Any]:
+    """X; the signal and each draw of the noise, as columns; and the weights, or None."""
+    import cloudpickle  # type: ignore[import-untyped]
+    import dask.array as da
+
+    n, d, weighted = sample.n, sample.d, sample.weighting is not None
+    width = d + 1 + draws + weighted
+    height = BLOCK * max(1, min(_CHUNK_VALUES // width, n // _MIN_CHUNKS) // BLOCK)
+    packed = cloudpickle.dumps((_table, sample, draws))
+
+    # Nested, so that it travels by value and the scheduler need not import this package.
+    def chunk(block_id: tuple[int, int]) -> object:
+        make, *arguments = pickle.loads(packed)
+        return make(*arguments, block_id[0] * height, min((block_id[0] + 1) * height, n))
+
+    heights = tuple(rows.stop - rows.start for rows in spans(n, height))
+    table = da.map_blocks(chunk, chunks=(heights, (width,)), meta=np.empty((0, 0)))
+    return table[:, :d], table[:, d : d + 1 + draws], table[:, -1] if weighted else None
+
+
+def _table(sample: Sample, draws: int, start: int, stop: int) -> FloatArray:
+    blocks = []
+    for rows in spans(stop, BLOCK, start):
+        signal = sample.truth(X := sample.inputs_at(rows))
+        columns = [X, signal, sample.noises_at(rows, X, signal, draws)]
+        if sample.weighting is not None:
+            weights = sample.weights_at(X)
+            columns.append(np.ones(len(X)) if weights is None else weights)
+        blocks.append(np.column_stack(columns))
+    return np.concatenate(blocks)

@@ -10,22 +10,21 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.tables.columns import (
+from orchestrator.experiments.tables.column_formulas import columns_read_by, rows_where, with_column
+from orchestrator.experiments.tables.layout import Format, read_sheets
+from orchestrator.experiments.tables.sheet import (
     EXCLUDE,
     Faults,
     Levels,
+    Sheet,
     check_not_counter,
     read_feature,
 )
-from orchestrator.experiments.tables.layout import Format, read_sheets
-from orchestrator.experiments.tables.sheet import Sheet
-from orchestrator.experiments.tables.splitting import split_columns, target_rows, with_column
 from orchestrator.experiments.tables.summaries import check_summaries
 from orchestrator.formulas import CONSTANTS, Formula
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, Mask
 
 
 @dataclass(frozen=True)
@@ -91,14 +90,14 @@ class Domains:
     features: tuple[str, ...]
     X: FloatArray
     y: FloatArray
-    is_target: NDArray[np.bool_]
+    is_target: Mask
     rows_dropped: int
     levels: tuple[Levels, ...]  # empty for a feature that is a number
     bytes_read: int
-    losses: tuple[str, ...] = ()  # for each file that lost rows, how many and to which column
+    losses: tuple[str, ...]  # for each file that lost rows, how many and to which column
 
     @cached_property
-    def has_gaps(self) -> NDArray[np.bool_]:
+    def has_gaps(self) -> Mask:
         return np.asarray(np.isnan(self.X).any(axis=0))
 
 
@@ -121,9 +120,9 @@ def _load(origin: Origin, versions: object) -> Domains:
     kept = np.concatenate([~each.any(axis=1) for each in gaps])
     dropped = int((~kept).sum())
     if origin.keep is not None:
-        kept &= np.concatenate([target_rows(s, Formula(origin.keep), "keep") for s in sheets])
+        kept &= np.concatenate([rows_where(s, Formula(origin.keep), "keep") for s in sheets])
     if split:
-        is_target = target_rows(sheets[0], split)
+        is_target = rows_where(sheets[0], split, "split")
     else:
         is_target = np.repeat([False, True][-len(sheets) :], [len(sheet.cells) for sheet in sheets])
     values, is_target = values[kept], is_target[kept]
@@ -153,16 +152,16 @@ def _loss(sheet: Sheet, gaps: pd.DataFrame) -> str:
 
 
 def _with_response(origin: Origin, response: str) -> tuple[list[Sheet], list[str]]:
-    """If the response is a formula, it becomes a column. With them, the columns that it reads."""
+    """The sheets; and, if the response is a formula and so becomes a column, its operands."""
     sheets = []
     with suppress(InputError):  # it may be a column's name, which need be no formula
         formula = Formula(response)
-        names = sorted(formula.names - {*CONSTANTS}) * (not response.strip().isidentifier())
+        names = [] if response.strip().isidentifier() else sorted(formula.names - {*CONSTANTS})
         sheets = _sheets(origin, names[0]) if names else []
     named = {name.casefold() for sheet in sheets for name in sheet.names}
     if not sheets or response.strip().casefold() in named or not sheets[0].matches(names[0]):
         return _sheets(origin, response), []
-    operands = [*split_columns(sheets[0], formula, "response")]
+    operands = [*columns_read_by(sheets[0], formula, "response")]
     return [with_column(sheet, formula) for sheet in sheets], operands
 
 
@@ -176,20 +175,14 @@ def _sheets(origin: Origin, response: str) -> list[Sheet]:
     raw = {"scaled": False} if origin.dataset == "diabetes" else {}
     frame = getattr(datasets, f"load_{origin.dataset}")(as_frame=True, **raw).frame
     cells = pd.DataFrame(frame.to_numpy().astype(str), dtype=object)
-    return [
-        Sheet(
-            f"dataset {origin.dataset}",
-            cells,
-            list(frame.columns),
-            codes=origin.missing_values or (),
-        )
-    ]
+    name, codes = f"dataset {origin.dataset}", origin.missing_values or ()
+    return [Sheet(name, cells, list(frame.columns), codes=codes)]
 
 
 def _features(
     sheets: list[Sheet], origin: Origin, response: str, split: Formula | None
 ) -> tuple[str, ...]:
-    """Those listed, or else every column but the response, the split's and those excluded."""
+    """The columns listed, or else every column but the response, the split's and those excluded."""
     faults = Faults()
     for option in ("exclude", "categories", "features"):
         for name in getattr(origin, option) or ():
@@ -218,7 +211,7 @@ def _other_columns(
 ) -> list[str]:
     taken = {sheet.column(response, "response")}
     taken.update(column for name in exclude for column in sheet.matches(name))
-    taken.update(split_columns(sheet, split).values() if split else ())
+    taken.update(columns_read_by(sheet, split, "split").values() if split else ())
     others = {column: name for column, name in enumerate(sheet.names) if column not in taken}
     for column, name in others.items():
         if not sheet.header[column]:
@@ -250,10 +243,9 @@ def _values(
         with faults.noted():
             sheet.check_errors(y, "choose another response")
             responses.append(sheet.numbers(y, "or choose another response"))
-        essential = [y, *(split_columns(sheet, split).values() if split else ())]
-        essential += (
-            split_columns(sheet, Formula(origin.keep), "keep").values() if origin.keep else ()
-        )
+        essential = [y, *(columns_read_by(sheet, split, "split").values() if split else ())]
+        if origin.keep:
+            essential += columns_read_by(sheet, Formula(origin.keep), "keep").values()
         for column in essential[1:]:
             with faults.noted():
                 sheet.check_errors(column, "choose rows by another column")

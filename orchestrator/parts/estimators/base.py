@@ -7,13 +7,13 @@ import numpy as np
 
 from orchestrator.errors import InputError
 from orchestrator.parts.data import Data, Fitted, Settings, Shape
-from orchestrator.parts.kernels import check_kernel
 from orchestrator.parts.quadrature import Quadrature
 from solvers.arrays import FloatArray, Indices, spans
 from solvers.auto import METHODS, peak_bytes
 from solvers.kernels.combined import without_factor
 from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.linear import Linear
+from solvers.kernels.vetting import vetted
 from solvers.measures import FilteredFit
 from solvers.method import Unsuitable
 from solvers.smoother import smoother_memory
@@ -24,9 +24,7 @@ Smoothers = Iterator[tuple[Indices, Fitted]]
 
 
 class Estimator:
-    is_linear = (
-        False  # f̂ = Sy for a matrix S that does not depend on y; it has `path` and `smoothers`
-    )
+    is_linear = False  # f̂ = Sy with S free of y, so it has `path` and `smoothers`
     is_ridge = False  # on the kernel's own space, which is what the theory describes
     is_penalised = False  # ridge on any space, whose leave-one-out error has a closed form
     halves_rows = False  # it trains on the first half of the rows
@@ -41,16 +39,19 @@ class Estimator:
         raise NotImplementedError
 
     def within(self, wrap: Wrap, learner: "Estimator") -> "Estimator":
-        """As an experiment runs it, which has `wrap` for fitting any one set of rows.
+        """The estimator as an experiment runs it. `wrap` is how that fits any one set of rows.
 
-        `learner` is what that experiment fits in each phase of transfer.
+        `learner` is what it fits in each phase of transfer.
         """
         return wrap(self)
 
     def check(self, shape: Shape, settings: Settings, X: FloatArray) -> None:
         """Raise `InputError` unless it can run at these sizes, on rows like X."""
         kernel, solver, rank = settings.kernel, settings.solving.method, settings.solving.rank
-        check_kernel(kernel, X)
+        try:
+            vetted(kernel, X)(X, X)
+        except ValueError as error:
+            raise InputError(f"the kernel does not suit these inputs: {error}") from None
         kernel = without_factor(kernel)[0]
         if solver == "mercer" and (type(kernel) is not Gaussian or shape.d > 3):
             raise InputError("solver: mercer is for the Gaussian kernel at d ≤ 3. Use auto.")

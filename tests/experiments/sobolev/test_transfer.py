@@ -11,7 +11,7 @@ from sklearn.preprocessing import SplineTransformer
 
 import orchestrator
 import solvers
-from orchestrator.experiments.sobolev.transfer import transfer
+from orchestrator.experiments.sobolev import transfer
 from orchestrator.parts.estimators.expansions import (
     b_splines,
     cosines,
@@ -154,6 +154,11 @@ def test_a_basis_size_is_chosen_by_cross_validation(design):
     )
     expected = model.fit(design(X[:, 0], size), y).predict(design(GRID[:, 0], size))
     assert_allclose(fit_expansion(design, X, y)(GRID)[:, 0], expected, atol=1e-9)
+
+
+def test_a_sources_size_that_is_no_grid_is_refused_before_the_run():
+    with pytest.raises(orchestrator.InputError, match="not n = 50"):
+        transfer.traits.check(n=16, n_source=50, d=2, inputs="grid")
 
 
 def test_a_basis_expansion_is_refused_off_the_line(tmp_path):
