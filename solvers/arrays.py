@@ -1,6 +1,7 @@
 """Array types, the checks that every input passes, and slicing into tiles."""
 
 from collections.abc import Iterator
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,17 @@ def points(name: str, values: ArrayLike, d: int | None = None) -> RealArray:
     if array.ndim != 2 or array.shape[1] == 0 or d not in (None, array.shape[1]):
         raise ValueError(f"{name} must have shape (rows, {d or 'columns'}), not {shape}.")
     return array
+
+
+def require_positive(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if not (isinstance(value, Real) and not value < least and value % 1 == 0):
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value) if isinstance(value, Integral) else int(float(value))
 
 
 def floats(array: RealArray) -> FloatArray:

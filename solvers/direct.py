@@ -7,7 +7,7 @@ import solvers.linalg.shifted as shifted
 from solvers.arrays import FloatArray, spans
 from solvers.fit import Expansion
 from solvers.kernels.base import TILE, Kernel
-from solvers.kernels.rounding import entry_rounding
+from solvers.kernels.vetting import entry_rounding
 from solvers.linalg.witness import Witness, scaled
 from solvers.method import Cost, Method, Solution
 from solvers.parallel.threads import each

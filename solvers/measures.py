@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, floats, points, real_array
+from solvers.arrays import FloatArray, floats, points, real_array, require_positive
 from solvers.fit import AccuracyWarning
-from solvers.kernels.base import KernelLike, require_positive
+from solvers.kernels.base import KernelLike
 from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY
 from solvers.solving import checked_weights

@@ -8,8 +8,7 @@ import numpy as np
 
 from solvers.arrays import FloatArray, Indices, RealArray, floats
 from solvers.kernels.base import Kernel
-from solvers.rows.lazy import LazyRows
-from solvers.rows.survey import Survey
+from solvers.rows import LazyRows, Survey
 
 MEMORY = 4 * 10**9
 
@@ -20,6 +19,17 @@ class Rows(NamedTuple):
     X: FloatArray  # (rows, d)
     y: FloatArray  # (rows, k), not weighted
     root_weights: FloatArray  # (rows,): √w
+
+    @classmethod
+    def of(cls, X: RealArray, y: RealArray, weights: RealArray | None) -> "Rows":
+        X, y = floats(X), floats(y)
+        if weights is None:
+            return cls(X, y, np.ones(len(X)))
+        weights = floats(weights)
+        if not weights.all():
+            kept = weights > 0
+            X, y, weights = X[kept], y[kept], weights[kept]
+        return cls(X, y, np.sqrt(weights))
 
 
 class Sizes(NamedTuple):
@@ -91,29 +101,26 @@ class Problem:
         return replace(self, X=X, y=y, weights=weights, memory=memory, lazy=None)
 
     def rows(self, which: slice | Indices = slice(None)) -> Rows:
-        """Of lazy data, only the rising indices that `sample` gives."""
-        if self.lazy:
-            assert not isinstance(which, slice), "use `gathered` or `Shards`"
-            X, y, weights = self.lazy.take(which)
-            return replace(self, X=X, y=y, weights=weights, lazy=None).rows()
-        X, y = floats(self.X[which]), floats(self.y[which])
-        if self.weights is None:
-            return Rows(X, y, np.ones(len(X)))
-        weights = floats(self.weights[which])
-        if not weights.all():
-            kept = weights > 0
-            X, y, weights = X[kept], y[kept], weights[kept]
-        return Rows(X, y, np.sqrt(weights))
+        assert not self.lazy, "use `sample`, `gathered` or `Shards`"
+        weights = None if self.weights is None else self.weights[which]
+        return Rows.of(self.X[which], self.y[which], weights)
 
-    def sample(self, size: int, rng: np.random.Generator) -> Indices:
-        """Sorted indices of `size` distinct rows of positive weight, or of all that there are."""
+    def sample(self, size: int, rng: np.random.Generator | None = None) -> Rows:
+        """`size` distinct rows of positive weight, or all that there are, in their own order.
+
+        Without `rng`, they depend on `seed` alone.
+        """
+        rng = rng or np.random.default_rng(self.seed)
+
+        def ranks(count: int) -> Indices:
+            return np.sort(rng.choice(count, min(size, count), replace=False))
+
         if self.lazy:
-            count = int(self.lazy.live.sum())
-            return self.lazy.live_rows(np.sort(rng.choice(count, min(size, count), replace=False)))
+            return Rows.of(*self.lazy.take(self.lazy.live_rows(ranks(int(self.lazy.live.sum())))))
         if self.weights is None or self.weights.all():
-            return np.sort(rng.choice(self.n, min(size, self.n), replace=False))
+            return self.rows(ranks(self.n))
         live = np.flatnonzero(self.weights)
-        return np.sort(rng.choice(live, min(size, len(live)), replace=False))
+        return self.rows(live[ranks(len(live))])
 
     def only(self, lams: Indices) -> "Problem":
         """The same problem for some of its λ."""

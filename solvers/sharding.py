@@ -10,7 +10,7 @@ import numpy as np
 from solvers.arrays import spans
 from solvers.parallel.spreading import Scattered, Workers
 from solvers.problem import Problem
-from solvers.rows.lazy import Block
+from solvers.rows import Block
 
 Result = TypeVar("Result")
 
@@ -39,7 +39,7 @@ class Shards:
         if problem.lazy is not None:
             empty = np.empty((0, 0))
             bare = _shard(replace(problem, X=empty, y=empty, weights=None, lazy=None), slice(0))
-            return problem.lazy.map_numbered(_on_block, bare, function, *shared)
+            return problem.lazy.map(_on_block, bare, function, *shared)
         if problem.client is None:
             return iter([function(problem, *shared)])
         # What the last pass shared is still on the workers.

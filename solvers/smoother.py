@@ -13,8 +13,7 @@ from scipy.linalg import blas
 
 from solvers.arrays import FloatArray, floats, real_array, spans
 from solvers.kernels.base import TILE, KernelLike
-from solvers.kernels.rounding import entry_rounding
-from solvers.kernels.vetting import vetted
+from solvers.kernels.vetting import entry_rounding, vetted
 from solvers.linalg.factors import invert_cholesky, whole_inverse
 from solvers.transfer.paths import Path, Ridge
 

@@ -1,7 +1,6 @@
 """`solve`: check the arguments, run a method, and warn of any λ that missed the tolerance."""
 
 import warnings
-from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -18,14 +17,15 @@ from solvers.arrays import (
     points,
     real_array,
     require_columns,
+    require_positive,
+    whole_number,
 )
 from solvers.fit import AccuracyWarning, Expansion, Fit
-from solvers.kernels.base import KernelLike, require_positive
+from solvers.kernels.base import KernelLike
 from solvers.kernels.combined import without_factor
-from solvers.kernels.rounding import entry_rounding
-from solvers.kernels.vetting import vetted
+from solvers.kernels.vetting import entry_rounding, vetted
 from solvers.problem import MEMORY, Problem
-from solvers.rows.lazy import LazyRows, lazy
+from solvers.rows import LazyRows, lazy
 from solvers.spectral.interpolation import run_with_interpolation
 
 _LARGEST_LOG_LAM = 200.0
@@ -151,9 +151,9 @@ def solve_quietly(
         weights=weights,
         log_lam=log_lam.reshape(-1) - np.log(factor),
         tol=float(tol),
-        seed=_whole("seed", seed, 0),
+        seed=whole_number("seed", seed, 0),
         memory=int(memory),
-        rank=None if rank is None else _whole("rank", rank, 1),
+        rank=None if rank is None else whole_number("rank", rank, 1),
         centers=_centers(centers, rank, X.shape[1]),
         client=client,
         lazy=rows,
@@ -266,12 +266,6 @@ def _log_lam(values: ArrayLike) -> FloatArray:
             f"It is the logarithm of λ."
         )
     return log_lam
-
-
-def _whole(name: str, value: object, least: int) -> int:
-    if not (isinstance(value, Real) and not value < least and value % 1 == 0):
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value) if isinstance(value, Integral) else int(float(value))
 
 
 def _centers(

@@ -11,7 +11,7 @@ from solvers.blockwise.plan import LARGE, BlockwisePlan, needs
 from solvers.blockwise.preconditioner import Preconditioner
 from solvers.blockwise.product import TiledProduct
 from solvers.fit import Expansion
-from solvers.kernels.rounding import entry_rounding
+from solvers.kernels.vetting import entry_rounding
 from solvers.linalg.gradients import System
 from solvers.linalg.kept import Keeper, processes
 from solvers.linalg.pivoting import BLOCK, PivotedCholesky

@@ -36,7 +36,7 @@ class BlockwisePlan:
 
     @classmethod
     def of(cls, problem: Problem, processes: int = 1) -> "BlockwisePlan":
-        X, _, root_w = problem.rows(problem.sample(TILE, np.random.default_rng(problem.seed)))
+        X, _, root_w = problem.sample(TILE)
         roomy = problem.memory > needs(problem.sizes) + 800 * TILE**2  # for its larger tiles
         single = Single.of(problem.kernel, X, root_w) if problem.n > LARGE and roomy else None
         if not _float32_error(problem, single).max() < FLOAT32_LIMIT:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, RealArray, floats, points, spans
+from solvers.arrays import FloatArray, RealArray, floats, points, require_positive, spans
 from solvers.parallel.threads import each
 
 TILE = 256  # a square of this side stays in the cache between the steps that make it
@@ -189,8 +188,3 @@ def as_kernel(kernel: KernelLike) -> Kernel:
             f"kernel must be like Gaussian(1.0), or a function k(A, B), not {kernel!r}."
         )
     return Wrapped(kernel)
-
-
-def require_positive(name: str, value: object) -> None:
-    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
-        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")

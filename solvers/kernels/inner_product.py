@@ -1,13 +1,12 @@
 """Kernels that depend on ⟨x, x′⟩/d alone."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import LARGEST, FloatArray
+from solvers.arrays import LARGEST, FloatArray, whole_number
 from solvers.kernels.base import Profiled, RoughTiles, Tiles
 from solvers.kernels.radial import LOWEST_EXPONENT
 
@@ -87,8 +86,7 @@ class Polynomial(InnerProduct):
     degree: int = 3
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.degree, Real) and self.degree >= 1 and self.degree % 1 == 0):
-            raise ValueError(f"degree must be a whole number, at least 1, not {self.degree!r}.")
+        whole_number("degree", self.degree, 1)
 
     def profile(self, t: FloatArray) -> None:
         t += 1.0

@@ -7,8 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from solvers.arrays import EPS, FloatArray, spans
-from solvers.kernels.base import require_positive
+from solvers.arrays import EPS, FloatArray, require_positive, spans
 from solvers.kernels.radial import LOWEST_EXPONENT, Radial
 
 # k = p(z)·exp(−z); the coefficients of p, highest first.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from solvers.arrays import LARGEST, FloatArray, Mask, spans
-from solvers.kernels.base import TILE, Kernel, Profiled, RoughTiles, Tiles, require_positive
+from solvers.arrays import LARGEST, FloatArray, Mask, require_positive, spans
+from solvers.kernels.base import TILE, Kernel, Profiled, RoughTiles, Tiles
 
 # exp is forty times slower where it underflows. Above this, no product of two entries underflows.
 LOWEST_EXPONENT = -345.0
@@ -64,11 +64,8 @@ class Radial(Profiled):
         if self.user_code is not None:
             return super().stretched(factor)
         require_positive("factor", factor)
-        fields: Any = self
-        stretched: Kernel = replace(
-            fields, length_scale=np.multiply(self.length_scale, factor).tolist()
-        )
-        return stretched
+        scales = np.multiply(self.length_scale, factor).tolist()
+        return replace(self, length_scale=scales)  # type: ignore[type-var]
 
     @property
     def _length_scale(self) -> Any:

@@ -21,7 +21,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, problem: Problem) -> "Spectrum":
-        X = problem.rows(problem.sample(_SAMPLE, np.random.default_rng(problem.seed))).X
+        X = problem.sample(_SAMPLE).X
         L, _, rank, _ = lapack.dpstrf(problem.kernel.matrix(X, X), lower=True)
         explained = np.zeros(len(X) + 1)
         explained[:rank] = np.square(np.tril(L)[:, :rank]).sum(axis=0)

@@ -39,7 +39,7 @@ def requested(problem: Problem, rng: np.random.Generator) -> NystromBasis:
         return from_centers(problem.kernel, problem.centers)
     assert problem.rank is not None
     if problem.centers == "uniform":
-        return from_centers(problem.kernel, problem.rows(problem.sample(problem.rank, rng)).X)
+        return from_centers(problem.kernel, problem.sample(problem.rank, rng).X)
     return pivoted(problem, problem.rank, rng)
 
 
@@ -56,7 +56,7 @@ def pivoted(
     Drawing a pool of rows keeps the memory O(m²). Weights play no part, so a row of tiny weight is
     approximated as well as any, and the centres are the same under every weighting.
     """
-    pool = problem.rows(problem.sample(max(POOL * rank, MIN_POOL), rng)).X
+    pool = problem.sample(max(POOL * rank, MIN_POOL), rng).X
     if extra_rows is not None and len(pool) < problem.n:
         pool = np.vstack([pool, extra_rows])
     if in_gaps is not None:

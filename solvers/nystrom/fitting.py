@@ -53,7 +53,7 @@ def cost(problem: Problem) -> Cost:
 
 def solve(problem: Problem) -> Solution:
     rng = np.random.default_rng(problem.seed)
-    sample, passes = problem.rows(problem.sample(1024, rng)).X, Passes(problem)
+    sample, passes = problem.sample(1024, rng).X, Passes(problem)
     if problem.n > len(sample):
         sample = np.unique(np.vstack([sample, passes.outline()]), axis=0)
     with own_threads():

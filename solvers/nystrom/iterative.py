@@ -16,7 +16,7 @@ import solvers.linalg.shifted as shifted
 from solvers.arrays import FloatArray, Indices, column_sizes, spans
 from solvers.fit import Expansion
 from solvers.kernels.base import TILE, Kernel
-from solvers.kernels.rounding import entry_rounding
+from solvers.kernels.vetting import entry_rounding
 from solvers.linalg.gradients import FLOAT32_LIMIT, System
 from solvers.linalg.kept import Keeper, processes, store
 from solvers.linalg.products import NormalProduct
@@ -58,7 +58,7 @@ def _room(problem: Problem, m: int) -> float:
 
 
 def _routes(problem: Problem) -> list[Route]:
-    X, _, root_w = problem.rows(problem.sample(TILE, np.random.default_rng(problem.seed)))
+    X, _, root_w = problem.sample(TILE)
     return routes(problem.kernel, X, Single.of(problem.kernel, X, root_w))
 
 
@@ -164,7 +164,7 @@ class _Preconditioner:
 def _draw(problem: Problem, passes: Passes, basis: NystromBasis) -> Problem:
     """A smaller problem with the same nλ, whose Gram matrix is on average the whole one's."""
     sketch = NystromBasis(basis.centers[:_SKETCH], basis.L[:_SKETCH, :_SKETCH].copy(), True)
-    rows = problem.rows(problem.sample(4096, np.random.default_rng(problem.seed)))
+    rows = problem.sample(4096)
     gaps = _gaps(problem.kernel, sketch, rows.X)
     floor = 0.1 * gaps.mean() + 1e-300
     w = rows.root_weights**2

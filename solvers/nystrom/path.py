@@ -11,7 +11,7 @@ import solvers.linalg.shifted as shifted
 from solvers.arrays import EPS, FloatArray
 from solvers.fit import Expansion
 from solvers.kernels.base import Kernel
-from solvers.kernels.rounding import entry_rounding
+from solvers.kernels.vetting import entry_rounding
 from solvers.linalg.witness import Witness, scaled
 from solvers.nystrom.basis import NystromBasis
 from solvers.nystrom.moments import Features, Moments, Passes

@@ -1,9 +1,12 @@
 """Running the tasks of one solve on a Dask client, and again if a worker is lost."""
 
+import io
 import math
 import pickle
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -141,9 +144,7 @@ class Workers:
         if not isinstance(argument, Scattered):
             return pickle.dumps(argument)
         if argument.future is None or argument.future.status not in ("pending", "finished"):
-            from solvers.parallel.packing import pack
-
-            packed = pack(argument.value)
+            packed = _pack(argument.value)
             try:
                 [argument.future] = self._client.scatter([packed], workers=[to], hash=False)
             except KeyError as gone:
@@ -176,3 +177,33 @@ def _forget(argument: object) -> None:
         argument.future = None
     for part in argument.arguments if isinstance(argument, Resident) else ():
         _forget(part)
+
+
+def _pack(value: object) -> bytes:
+    """A pickle that carries each kernel's `user_code`, which workers may be unable to import."""
+    import cloudpickle  # type: ignore[import-untyped]
+
+    stream = io.BytesIO()
+    with ExitStack() as undo:
+
+        class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+            def reducer_override(self, part: Any) -> Any:
+                name = _local_package(part.user_code) if hasattr(type(part), "user_code") else None
+                if name and name not in cloudpickle.list_registry_pickle_by_value():
+                    cloudpickle.register_pickle_by_value(sys.modules[name])
+                    undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+                return super().reducer_override(part)
+
+        Packer(stream).dump(value)
+    return stream.getvalue()
+
+
+def _local_package(function: object) -> str | None:
+    """The top-level package of a function or class, unless it is ours or installed."""
+    function = getattr(function, "func", function)  # a functools.partial
+    name = (getattr(function, "__module__", None) or "").partition(".")[0]
+    if name not in sys.modules:
+        return None
+    path = getattr(sys.modules[name], "__file__", None) or ""
+    installed = name in sys.stdlib_module_names or "-packages" in path
+    return None if installed or name == "solvers" else name

@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import cycle
 from threading import Lock
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the one search below finds it)
@@ -26,7 +27,7 @@ _claiming = Lock()
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -69,7 +70,11 @@ def share(
     count = min(len(items), len(items) if max_threads is None else max_threads)
     if count <= 1 or (count := min(count, thread_count())) == 1:
         return [work(items)]
-    batches = [balanced_part(items, part, count) for part in range(count)]
+    # Dealt in the order 0 1 2 2 1 0, so that rising costs even out.
+    order = [*range(count), *reversed(range(count))]
+    batches: list[list[Item]] = [[] for _ in range(count)]
+    for item, thread in zip(items, cycle(order)):
+        batches[thread].append(item)
     float_errors = np.geterr()
 
     def enter() -> None:
@@ -78,12 +83,6 @@ def share(
 
     with own_threads(), ThreadPoolExecutor(count, initializer=enter) as pool:
         return list(pool.map(work, batches))
-
-
-def balanced_part(items: Sequence[Item], part: int, parts: int) -> list[Item]:
-    """One of `parts` parts, assigned in the order 0 1 2 2 1 0 so that rising costs even out."""
-    positions = (part, 2 * parts - 1 - part)
-    return [item for i, item in enumerate(items) if i % (2 * parts) in positions]
 
 
 def each(work: Callable[[Item], object], items: Sequence[Item]) -> None:

@@ -17,7 +17,7 @@ from solvers.fit import Expansion
 from solvers.kernels.base import Kernel
 from solvers.kernels.inner_product import Exponential
 from solvers.kernels.radial import Radial
-from solvers.kernels.rounding import entry_rounding
+from solvers.kernels.vetting import entry_rounding
 from solvers.method import Predictor
 from solvers.spectral.filters import Filter
 from solvers.spectral.monomials import Modes, Monomials, Polynomials, fades_out, monomial_count

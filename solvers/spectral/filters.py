@@ -1,12 +1,10 @@
 """Spectral filters g(s) ≈ 1/s, where s is an eigenvalue of W^½ K W^½ / n."""
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 
-from solvers.arrays import FloatArray
-from solvers.kernels.base import require_positive
+from solvers.arrays import FloatArray, require_positive, whole_number
 
 _TINY = 1e-200  # stands for s = 0, where each g has a limit
 
@@ -35,8 +33,7 @@ class Iterated(Filter):
     order: int = 1
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.order, Real) and self.order >= 1 and self.order % 1 == 0):
-            raise ValueError(f"order must be a whole number, at least 1, not {self.order!r}.")
+        whole_number("order", self.order, 1)
 
     def log_residual(self, s: FloatArray, lam: FloatArray) -> FloatArray:
         return np.asarray(-self.order * np.log1p(s / lam))

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import real_array
-from solvers.kernels.base import require_positive
+from solvers.arrays import real_array, require_positive
 from solvers.theory.equivalents import Prediction, check_setting, non_negative
 
 

@@ -1,23 +1,73 @@
-"""Data in Dask or Zarr arrays, which is read a block of rows at a time and never all at once.
+"""Reading the data: a summary in one pass, and Dask or Zarr arrays a block of rows at a time.
 
 Neither library is imported. A Dask array answers NumPy's functions with more Dask arrays, and any
 other array that has `chunks` is read by slicing.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from solvers.arrays import FloatArray, Indices, RealArray, floats, real_array
+from solvers.arrays import FloatArray, Indices, RealArray, floats, real_array, spans
 from solvers.parallel.spreading import Computed, Scattered, Workers
-from solvers.rows.survey import Survey
 
 Result = TypeVar("Result")
 
 _BLOCK_VALUES, _MIN_BLOCKS = 2**22, 16  # small chunks are read together, up to these
+_SAMPLE = 512  # rows that a survey keeps
+_FEW_COLUMNS = 8
+_VALUES_AT_ONCE = 2**16
+
+
+class Survey(NamedTuple):
+    """What one pass shows of the rows of positive weight."""
+
+    low: FloatArray  # (d,): with `high`, the box that holds them
+    high: FloatArray
+    weight: float  # Σ w
+    weight_squares: float  # Σ w²
+    y_squares: FloatArray  # (k,): Σ w·y²
+    sample: FloatArray  # some hundreds of rows of X
+
+    @classmethod
+    def of(cls, X: RealArray, y: RealArray, weights: RealArray | None, n: int) -> "Survey":
+        """For some of the n rows of a problem, which take their share of the sample."""
+        d, k = X.shape[1], y.shape[1]
+        none = np.full(d, np.inf)
+        survey = cls(none, -none, 0.0, 0.0, np.zeros(k), np.empty((0, d)))
+        for rows in spans(len(X), max(256, _VALUES_AT_ONCE // (d + k))):
+            points, values = X[rows], floats(y[rows])
+            w = np.ones(len(points)) if weights is None else floats(weights[rows])
+            due = math.ceil(_SAMPLE * rows.stop / n) - len(survey.sample)
+            if weights is not None and not w.all():
+                points, values, w = points[w > 0], values[w > 0], w[w > 0]
+            if len(w):
+                columns = points.T.copy() if d <= _FEW_COLUMNS else points.T  # quicker to reduce
+                box = floats(columns.min(axis=1)), floats(columns.max(axis=1))
+                count = min(max(due, 0), len(w))
+                sample = floats(points[np.arange(count) * len(w) // max(count, 1)])
+                squares = w @ np.square(values)
+                survey = survey.merge(cls(*box, w.sum(), float(w @ w), squares, sample))
+        return survey
+
+    def merge(self, other: "Survey") -> "Survey":
+        return Survey(
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.weight + other.weight,
+            self.weight_squares + other.weight_squares,
+            self.y_squares + other.y_squares,
+            np.vstack([self.sample, other.sample]) if len(other.sample) else self.sample,
+        )
+
+    @property
+    def y_size(self) -> FloatArray:
+        """The weighted root mean square of each column of y."""
+        return np.sqrt(self.y_squares / self.weight)
 
 
 def lazy(values: Any) -> Any:
@@ -77,18 +127,14 @@ class LazyRows:
         self.largest_y: FloatArray = np.max([y for _, _, y, _ in found], axis=0)
         self.largest_weight: float = max(weight for _, _, _, weight in found)
 
-    def map(self, function: Callable[..., Result], *shared: Any) -> Iterator[Result]:
-        """`function(block, *shared)` for each block, in order."""
-        return self._run(function, dict.fromkeys(range(len(self._edges) - 1), ()), shared)
-
-    def map_numbered(self, function: Callable[..., Result], *shared: Any) -> Iterator[Result]:
+    def map(self, function: Callable[..., Result], *shared: object) -> Iterator[Result]:
         """`function(block, its number, *shared)` for each block, in order."""
-        return self._run(function, {i: (i,) for i in range(len(self._edges) - 1)}, shared)
+        return self._run(function, {i: i for i in range(len(self._edges) - 1)}, *shared)
 
     def take(self, indices: Indices) -> Block:
         """The rows at these rising indices. Only the blocks that hold them are read."""
         if (key := indices.tobytes()) not in self._taken:
-            blocks = list(self._run(_take, _by_block(indices, self._edges), ()))
+            blocks = list(self._run(_take, _by_block(indices, self._edges)))
             X, y, weights = zip(*blocks, strict=True)
             joined = None if weights[0] is None else np.concatenate(weights)
             self._taken[key] = Block(np.vstack(X), np.vstack(y), joined)
@@ -99,7 +145,7 @@ class LazyRows:
         if self.live.sum() == self.n:
             return ranks
         wanted = _by_block(ranks, np.append(0, np.cumsum(self.live)))
-        found = zip(wanted, self._run(_live_rows, wanted, ()), strict=True)
+        found = zip(wanted, self._run(_live_rows, wanted), strict=True)
         return np.concatenate([self._edges[i] + rows for i, rows in found])
 
     def gather(self) -> Block:
@@ -112,20 +158,14 @@ class LazyRows:
         return Block(*whole[:2], whole[2] if len(self._arrays) == 3 else None)
 
     def _run(
-        self,
-        function: Callable[..., Result],
-        arguments: dict[int, tuple[Any, ...]],
-        shared: Sequence[Any],
+        self, function: Callable[..., Result], by_block: Mapping[int, object], *shared: object
     ) -> Iterator[Result]:
-        """`function(block, *own, *shared)` for each block that has arguments of its own."""
-        if self._client is not None:
-            shared = [Scattered(value) for value in shared]
-        calls: list[tuple[Any, ...]] = [
-            (self._source(i), self._widths, function, *own) for i, own in arguments.items()
-        ]
+        """`function(block i, by_block[i], *shared)` for each i in `by_block`."""
+        calls = [(self._source(i), self._widths, function, own) for i, own in by_block.items()]
         if self._client is None:
             return (read_block(*call, *shared) for call in calls)
-        return Workers(self._client).run(read_block, [(*call, *shared) for call in calls])
+        scattered = [Scattered(value) for value in shared]
+        return Workers(self._client).run(read_block, [(*call, *scattered) for call in calls])
 
     def _source(self, i: int) -> Any:
         rows = slice(int(self._edges[i]), int(self._edges[i + 1]))
@@ -157,12 +197,13 @@ def _merged(ends: Indices, least: int) -> Indices:
     return np.array(edges)
 
 
-def _by_block(indices: Indices, edges: Indices) -> dict[int, tuple[Any, ...]]:
+def _by_block(indices: Indices, edges: Indices) -> dict[int, Indices]:
+    """For each block that holds some of these rising indices, their positions within it."""
     parts = np.split(indices, np.searchsorted(indices, edges[1:-1]))
-    return {i: (part - edges[i],) for i, part in enumerate(parts) if len(part)}
+    return {i: part - edges[i] for i, part in enumerate(parts) if len(part)}
 
 
-def _examine(block: Block, n: int) -> tuple[Survey, int, FloatArray, float]:
+def _examine(block: Block, number: int, n: int) -> tuple[Survey, int, FloatArray, float]:
     X, y, weights = real_array("X", block.X), real_array("y", block.y), block.weights
     live, largest = len(X), 1.0
     if weights is not None:
@@ -184,5 +225,5 @@ def _live_rows(block: Block, ranks: Indices) -> Indices:
     return np.flatnonzero(block.weights)[ranks]
 
 
-def _same(block: Block) -> Block:
+def _same(block: Block, number: int) -> Block:
     return block
