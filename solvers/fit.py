@@ -57,7 +57,7 @@ class Part(NamedTuple):
     lams: Indices
     kept: Mask  # which of them no other method did better
     check: Check | None = None
-    allowed: Any = 0.0  # for each λ, the error up to which `check` finds nothing new
+    allowed: FloatArray | float = 0.0  # for each λ, the error up to which `check` finds nothing new
 
     @classmethod
     def of(cls, method: str, solution: Solution, lams: Indices, tol: float) -> "Part":

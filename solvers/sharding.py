@@ -21,7 +21,7 @@ class Shards:
     """One problem's rows. A cluster is sent them once, however many passes follow."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+        self.problem = problem
         self._shared: dict[int, Scattered] = {}
         if problem.client is not None and problem.lazy is None:
             self._workers = Workers(problem.client)
@@ -35,7 +35,7 @@ class Shards:
 
         A shard is a `Problem` in memory. Its n is its own, and all its weights may be zero.
         """
-        problem = self._problem
+        problem = self.problem
         if problem.lazy is not None:
             empty = np.empty((0, 0))
             bare = _shard(replace(problem, X=empty, y=empty, weights=None, lazy=None), slice(0))

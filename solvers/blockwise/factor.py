@@ -1,12 +1,18 @@
-"""The preconditioner's factor F, in this process or divided by rows among a cluster's workers."""
+"""The preconditioner (FFᵀ + nλI)⁻¹, for a randomly pivoted Cholesky factor F of W^½ K W^½.
+
+F is in this process, or divided by rows among a cluster's workers. See Díaz, Epperly, Frangella,
+Tropp and Webber, arXiv 2304.12465.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigh, lapack
 
-from solvers.arrays import FloatArray, Indices, column_sizes, spans
+import solvers.linalg.shifted as shifted
+from solvers.arrays import EPS, FloatArray, Indices, column_sizes, spans
 from solvers.kernels.base import Kernel
 from solvers.linalg.pivoting import Factor, FactorRows, Pivots
 from solvers.parallel.spreading import Resident, Scattered, Workers, sent
@@ -14,6 +20,7 @@ from solvers.parallel.threads import each, share
 
 _CHUNK = 2048
 _ATTEMPTS = 8
+FEW_SHIFTS = 3  # up to which each has a Cholesky factor; more share one eigendecomposition
 
 
 class LocalFactor(Factor):
@@ -70,7 +77,7 @@ class LocalFactor(Factor):
         used = self._doubles + math.ceil((self.rank - self._doubles) / 2)
         self._storage.resize((used, len(self._X)), refcheck=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """If Dask moves or spills it, it arrives empty: that is quicker, and it is made again."""
         return LocalFactor, (self._kernel, self._X, self._root_w, self.max_rank)
 
@@ -135,3 +142,35 @@ def blockwise_factor(
 ) -> FloatArray | None:
     """The method's result, or None if the factor was lost and has been made again too short."""
     return getattr(factor, method)(*arguments) if factor.rank >= rank else None
+
+
+class Preconditioner:
+    """Applied by Woodbury's identity, to columns that each have their own shift."""
+
+    def __init__(self, factor: LocalFactor | SpreadFactor, shifts: FloatArray) -> None:
+        self._factor = factor
+        gram = factor.gram()
+        # The identity subtracts, and leaves only rounding at a shift far below K's norm.
+        self.shifts: FloatArray = np.maximum(shifts, 8 * EPS * gram.trace())
+        self._choleskys = []
+        if len(shifts) <= FEW_SHIFTS:
+            for shift in self.shifts:
+                L = gram.copy()
+                np.fill_diagonal(L, L.diagonal() + shift)
+                self._choleskys.append(L if shifted.cholesky(L) else np.full_like(L, np.nan))
+        else:
+            values, self._vectors = eigh(gram.T, lower=False, overwrite_a=True, driver="evd")
+            self._values = np.maximum(values, 0)[:, None]
+
+    def __call__(self, R: FloatArray, lams: Indices) -> FloatArray:
+        Z = R - self._factor.times(self._solve_small(self._factor.project(R), lams))
+        Z /= self.shifts[lams]
+        return Z
+
+    def _solve_small(self, B: FloatArray, lams: Indices) -> FloatArray:
+        if not self._choleskys:
+            B = self._vectors @ (self._vectors.T @ B / (self._values + self.shifts[lams]))
+        for lam, L in enumerate(self._choleskys):
+            if B.size and (own := lams == lam).any():
+                B[:, own] = lapack.dpotrs(L.T, B[:, own])[0]
+        return B

@@ -6,9 +6,8 @@ import numpy as np
 
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, Indices, spans
-from solvers.blockwise.factor import LocalFactor, SpreadFactor
-from solvers.blockwise.plan import LARGE, BlockwisePlan, needs
-from solvers.blockwise.preconditioner import Preconditioner
+from solvers.blockwise.factor import LocalFactor, Preconditioner, SpreadFactor
+from solvers.blockwise.plan import LARGE, BlockwisePlan, float32_error, needs
 from solvers.blockwise.product import TiledProduct
 from solvers.fit import Expansion
 from solvers.kernels.vetting import entry_rounding
@@ -17,7 +16,6 @@ from solvers.linalg.kept import Keeper, processes
 from solvers.linalg.pivoting import BLOCK, PivotedCholesky
 from solvers.linalg.routes import Route
 from solvers.linalg.spectrum import Spectrum
-from solvers.linalg.witness import Witness, scaled
 from solvers.method import Cost, Method, Solution
 from solvers.parallel.spreading import Workers
 from solvers.parallel.threads import own_threads
@@ -49,45 +47,34 @@ def solve(problem: Problem) -> Solution:
     if len(resolved):
         with own_threads():
             plan = BlockwisePlan.of(problem.only(resolved), processes(problem.client))
-            system, preconditioner = _system(plan, rows)
             error[resolved], draws[..., resolved], size[resolved] = _solve(
-                plan, rows, scales, system, preconditioner, coefficients, resolved
+                plan, rows, scales, coefficients, resolved
             )
-            del system, preconditioner
     X = rows.X.copy()
-    witness = Witness(Expansion(problem.kernel, X, draws), scales, size)
+    witness = probes.Witness(Expansion(problem.kernel, X, draws), scales, size)
     return Solution(Expansion(problem.kernel, X, coefficients), error, witness)
 
 
 METHOD = Method("blockwise", cost, solve)
 
 
-def _system(plan: BlockwisePlan, rows: Rows) -> tuple[System, Preconditioner]:
-    (X, _, root_w), problem = rows, plan.problem
-    K_probes = problem.kernel.matrix(probes.probe_points(X, problem.at), X)
-    K_probes *= root_w
+def _solve(
+    plan: BlockwisePlan, rows: Rows, scales: FloatArray, out: FloatArray, positions: Indices
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Fill `out[:, :, positions]`. Returns the errors, and a `Witness`'s draws and size."""
+    problem, (n, k), root_w = plan.problem, rows.y.shape, rows.root_weights[:, None]
+    K_probes = problem.kernel.matrix(probes.probe_points(rows.X, problem.at), rows.X)
+    K_probes *= rows.root_weights
     factor, route = _factor(plan, rows)
     preconditioner, room = Preconditioner(factor, problem.shifts), plan.room(factor.rank)
     keeper = Keeper(problem.client, room * route.keeps, problem.memory - room)
-    product, rough = TiledProduct(problem, X, root_w, route, keeper), plan.float32_error(route)
+    product = TiledProduct(problem, rows.X, rows.root_weights, route, keeper)
+    rough = float32_error(problem, route.single)
     system = System(product, preconditioner, problem.shifts, rough, K_probes, problem.tol)
-    return system, preconditioner
 
-
-def _solve(
-    plan: BlockwisePlan,
-    rows: Rows,
-    scales: FloatArray,
-    system: System,
-    preconditioner: Preconditioner,
-    out: FloatArray,
-    positions: Indices,
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Fill `out[:, :, positions]`. Returns the errors, and a `Witness`'s draws and size."""
-    (n, k), root_w, K_probes = rows.y.shape, rows.root_weights[:, None], system.K_probes
     B = rows.y * root_w / scales
     entries = np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / probes.PROBES)[:, None]
-    sizes = np.sqrt(np.abs(plan.problem.kernel.diagonal(rows.X)))[:, None] * root_w
+    sizes = np.sqrt(np.abs(problem.kernel.diagonal(rows.X)))[:, None] * root_w
     squares = np.zeros((4, len(positions)))
     at_probes = np.empty((probes.PROBES, k, len(positions)))
     steps, mixing = np.zeros((n, probes.DRAWS, len(positions))), probes.random_columns(k)
@@ -109,13 +96,13 @@ def _solve(
         solved = preconditioner(causes, np.full(causes.shape[1], lam))
         h, moved[:, :, lam] = np.split(solved, [probes.MIXTURES], axis=1)
         sensitivity[lam] = np.linalg.norm(sizes * h)
-    rounding = entry_rounding(plan.problem.kernel, rows.X, n) * (summing + sensitivity * size)
+    rounding = entry_rounding(problem.kernel, rows.X, n) * (summing + sensitivity * size)
     change *= preconditioner.shifts / system.shifts / math.sqrt(probes.PROBES)
     error = np.maximum(
         residual / (np.linalg.norm(B) + 1e-300), probes.relative(change + rounding, at_probes)
     )
-    draws = scaled(steps, K_probes, probes.relative(change, at_probes))
-    draws += scaled(moved, K_probes, probes.relative(rounding, at_probes))
+    draws = probes.scaled(steps, K_probes, probes.relative(change, at_probes))
+    draws += probes.scaled(moved, K_probes, probes.relative(rounding, at_probes))
     draws *= root_w[:, :, None]
     return np.where(np.isnan(error), np.inf, error), draws, probes.size(at_probes)
 

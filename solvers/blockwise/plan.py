@@ -7,7 +7,7 @@ import numpy as np
 
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray
-from solvers.blockwise.preconditioner import FEW_SHIFTS
+from solvers.blockwise.factor import FEW_SHIFTS
 from solvers.kernels.base import TILE
 from solvers.linalg.gradients import FLOAT32_LIMIT, MAX_PASSES
 from solvers.linalg.routes import Route, Single, routes
@@ -39,12 +39,9 @@ class BlockwisePlan:
         X, _, root_w = problem.sample(TILE)
         roomy = problem.memory > needs(problem.sizes) + 800 * TILE**2  # for its larger tiles
         single = Single.of(problem.kernel, X, root_w) if problem.n > LARGE and roomy else None
-        if not _float32_error(problem, single).max() < FLOAT32_LIMIT:
+        if not float32_error(problem, single).max() < FLOAT32_LIMIT:
             single = None
         return cls(problem, routes(problem.kernel, X, single), processes)
-
-    def float32_error(self, route: Route) -> FloatArray:
-        return _float32_error(self.problem, route.single)
 
     @property
     def _spare(self) -> float:
@@ -105,7 +102,7 @@ def _least_eigenvalue(span: float, tail: float, integral: float) -> float:
     return float(tail * span ** -np.interp(-integral, -integrals, _EXPONENTS))
 
 
-def _float32_error(problem: Problem, single: Single | None) -> FloatArray:
+def float32_error(problem: Problem, single: Single | None) -> FloatArray:
     """At each λ, the relative error that single precision leaves: its rounding's norm over nλ."""
     noise = math.inf if single is None else single.noise
     return noise * math.sqrt(problem.n) / problem.shifts

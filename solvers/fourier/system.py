@@ -14,7 +14,7 @@ import numpy as np
 from solvers.arrays import EPS, FloatArray, Indices, RealArray
 from solvers.fourier.density import Density
 from solvers.fourier.grid import Grid, Map
-from solvers.linalg.witness import dilution
+from solvers.linalg.probes import dilution
 
 MAX_STEPS = 1500
 _SHELL = 0.75  # of the highest mode: the modes above this show what those beyond it would add
@@ -33,7 +33,7 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ErrorMap:
-    """The `Check`, which looks up the error on the grid."""
+    """A `Check`, which looks up the error on the grid."""
 
     grid: Grid
     errors: RealArray  # (lams, *grid.shape), relative to `size`

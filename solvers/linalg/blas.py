@@ -7,8 +7,8 @@ sees each matrix transposed.
 """
 
 import ctypes
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from scipy import LowLevelCallable
 from scipy.linalg import cython_blas
@@ -33,7 +33,7 @@ def whiten(A: FloatArray, L: FloatArray) -> None:
 
 
 @cache
-def _routine(name: str) -> Any:
+def _routine(name: str) -> Callable[..., object]:
     capsule = LowLevelCallable.from_cython(cython_blas, name)
     address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -42,7 +42,7 @@ def _routine(name: str) -> Any:
 
 
 def _call(name: str, *arguments: bytes | int | float | FloatArray) -> None:
-    pointers: list[Any] = []
+    pointers: list[object] = []
     for argument in arguments:
         if isinstance(argument, bytes):
             pointers.append(argument)
@@ -57,7 +57,7 @@ def _call(name: str, *arguments: bytes | int | float | FloatArray) -> None:
     _routine(name)(*pointers)
 
 
-def _row_length(matrix: FloatArray) -> Any:
+def _row_length(matrix: FloatArray) -> object:
     columns = matrix.shape[1]
     if matrix.dtype != float or (columns > 1 and matrix.strides[1] != matrix.itemsize):
         raise TypeError("BLAS needs float64 matrices with contiguous rows.")

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,10 +27,10 @@ def fastest(kernel: Kernel, d: int, entries: float) -> Kernel:
     return compiled if saved > 2 * compiling.LOAD_SECONDS else kernel
 
 
-def aligned_zeros(real: Any, *shape: int) -> RealArray:
+def aligned_zeros(real: type, *shape: int) -> RealArray:
     """An array that starts on a cache line, since a load across two takes twice as long."""
     size = math.prod(shape)
-    spare = np.zeros(size + 16, real)
+    spare: RealArray = np.zeros(size + 16, real)
     start = -spare.ctypes.data % 64 // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
@@ -110,7 +109,7 @@ class Columns:
     def zeros(self, *shape: int) -> RealArray:
         return aligned_zeros(self.real, *shape)
 
-    def fill(self, A: FloatArray, start: int, out: Any) -> None:
+    def fill(self, A: FloatArray, start: int, out: RealArray) -> None:
         """Write k(A, the columns from `start`) to `out`. `start` is a multiple of `width`."""
         tiles = self.tiles[start // self.width :][: math.ceil(out.shape[1] / self.width)]
         K = out if out.flags.c_contiguous else np.empty(out.shape, self.real)

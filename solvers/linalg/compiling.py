@@ -47,25 +47,17 @@ class Loop:
         variant = Loop(self._function, self._reorder, self._constants | constants)
         return self._variants.setdefault(repr(constants), variant)
 
-    @property
-    def interpreted(self) -> Callable[..., Any]:
-        """The loop as plain Python, for a problem too small to repay loading numba."""
-        return self._linked(lambda helper: helper.interpreted)
-
-    def _linked(self, link: Callable[["Loop"], object]) -> FunctionType:
-        """A copy of the function that sees its constants, and `link(loop)` for each it calls."""
-        function = self._function
-        names = function.__globals__ | self._constants
-        for name in function.__code__.co_names:
-            if isinstance(names.get(name), Loop):
-                names[name] = link(names[name].given(**self._constants))
-        return FunctionType(function.__code__, names, function.__name__, function.__defaults__)
-
     def _jit(self, name: str, **options: bool) -> Any:
+        """A copy of the function that sees its constants, and inlines the loops that it calls."""
         import numba
 
-        function = self._linked(lambda helper: helper._jit(name, forceinline=True))
-        function.__qualname__ = f"{function.__name__}_{name}"
+        source = self._function
+        names = source.__globals__ | self._constants
+        for called in source.__code__.co_names:
+            if isinstance(names.get(called), Loop):
+                names[called] = names[called].given(**self._constants)._jit(name, forceinline=True)
+        function = FunctionType(source.__code__, names, source.__name__, source.__defaults__)
+        function.__qualname__ = f"{source.__name__}_{name}"
         fastmath = set(_REORDERING) if self._reorder else False
         njit: Any = numba.njit
         return njit(function, nogil=True, error_model="numpy", fastmath=fastmath, **options)

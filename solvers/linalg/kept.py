@@ -36,7 +36,7 @@ class TileStore:
         self._tiles[key] = tiles = make()
         return tiles
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """If Dask moves or spills it, the tiles are dropped, and made again."""
         return open_store, (self._name, self._room)
 
@@ -52,7 +52,7 @@ def store(name: str | None) -> TileStore:
 
 
 def processes(client: Any) -> int:
-    """How many have room for tiles."""
+    """How many processes keep tiles: this one, or each of the workers."""
     return 1 if client is None else len(set(Workers(client).slots()))
 
 
@@ -66,7 +66,7 @@ class Keeper:
         self._held: dict[str, Resident] = {}
 
     def name(self) -> str:
-        """For `store`. Ask before each pass, since workers come and go."""
+        """The name to give `store`. Ask before each pass: it opens a store on any new worker."""
         if self._workers and self._room and set(slots := self._workers.slots()) != set(self._held):
             spare, held = self._workers.spare_bytes(), {}
             for address in slots:

@@ -1,4 +1,4 @@
-"""The points at which a method estimates the error of its own predictions.
+"""How a method estimates the error of its own predictions: at some probes, and then anywhere.
 
 A fit can be right at every row and wrong between them, and it is worst where the rows are few. So
 a third of the probes are among the bulk of the data, and the rest are in and around its gaps. If
@@ -6,12 +6,13 @@ the points at which it will predict are known, they take half of those places.
 """
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from solvers.arrays import FloatArray, Indices, spans
-from solvers.problem import Problem
+from solvers.arrays import FloatArray, Indices
+from solvers.method import Predictor
 
 PROBES = 96
 BULK = 32  # the first probes; half of them are rows
@@ -51,14 +52,6 @@ def stand_ins(X: FloatArray) -> tuple[Indices, FloatArray]:
     shares[np.concatenate(ends)] = 1 / n
     chosen = np.flatnonzero(shares)
     return chosen, shares[chosen]
-
-
-def streamed_outline(problem: Problem) -> FloatArray:
-    """An `outline` of the rows of positive weight, read a chunk at a time."""
-    kept = np.empty((0, problem.d))
-    for rows in spans(problem.n, max(512, 2**16 // (problem.d + problem.sizes.k))):
-        kept = outline(np.vstack([kept, problem.rows(rows).X]))
-    return kept
 
 
 def _largest(values: FloatArray, typical: Indices) -> Indices:
@@ -160,11 +153,6 @@ def column_scales(mean_squares: FloatArray) -> FloatArray:
     return np.where(mean_squares > 0, np.sqrt(mean_squares), 1.0)
 
 
-def rms_norm(rows: FloatArray) -> float:
-    """The root mean square of the rows' norms."""
-    return float(np.linalg.norm(rows)) / math.sqrt(len(rows))
-
-
 def norms(values: FloatArray, row_scales: FloatArray | None = None) -> FloatArray:
     """For (rows, k, lams), the Frobenius norm at each λ, of rows multiplied by their scales."""
     squares = np.einsum("ikl,ikl->il", values, values)
@@ -173,7 +161,7 @@ def norms(values: FloatArray, row_scales: FloatArray | None = None) -> FloatArra
 
 
 def size(at_probes: FloatArray) -> FloatArray:
-    """That of the predictions, (probes, k, lams), at each λ."""
+    """The size of the predictions, (probes, k, lams), at each λ."""
     everywhere, at_rows = (
         norms(values) / math.sqrt(len(values)) for values in (at_probes, at_probes[: BULK // 2])
     )
@@ -185,3 +173,33 @@ def relative(error: FloatArray, at_probes: FloatArray) -> FloatArray:
     """An error over the `size` of the predictions. It is infinite where either is NaN."""
     ratio = error / size(at_probes)
     return np.where(np.isnan(ratio), np.inf, ratio)
+
+
+def scaled(draws: FloatArray, K_probes: FloatArray, error: FloatArray) -> FloatArray:
+    """Coefficients (m, draws, lams), scaled so that `K_probes` times them has the size `error`."""
+    sizes = norms(np.tensordot(K_probes, draws, 1)) / math.sqrt(len(K_probes))
+    return np.nan_to_num(draws * (error / sizes), posinf=0, neginf=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """A `Check`, which carries the error from the probes to any other points.
+
+    A few functions are drawn as the error itself might have come out, and scaled to its estimate
+    at the probes. Wherever the error grows, as it does past the data, they grow with it.
+    """
+
+    draws: Predictor  # to (t, draws, lams), with coefficients as `scaled` gives them
+    scales: FloatArray  # (k,): by which the columns of y were divided
+    size: FloatArray  # (lams,): of the predictions at the probes, so divided
+
+    def __call__(self, T: FloatArray, values: FloatArray) -> FloatArray:
+        rows, shares = stand_ins(T)
+        error = norms(self.draws(T[rows]), np.sqrt(shares))
+        return error * dilution(values, self.scales, self.size)
+
+
+def dilution(values: FloatArray, scales: FloatArray, size: FloatArray) -> FloatArray:
+    """From an error relative to `size`, to one relative to these predictions if they are larger."""
+    there = norms(values / scales[:, None]) / math.sqrt(len(values))
+    return np.asarray(size / np.maximum(there, size))

@@ -30,7 +30,11 @@ def product(kernel: Kernel, A: FloatArray, B: FloatArray, V: FloatArray) -> Floa
         v = columns.vector(V[:, 0])
 
         def by_loop(rows: slice) -> None:
-            values[rows, 0] = _fused_product(columns, A[rows], v)
+            count, loop = rows.stop - rows.start, columns.loop(fused.product)
+            unused, points = columns.padded(np.zeros(count)), columns.points(A[rows])
+            Kv, scratch = np.zeros(len(unused)), columns.zeros(2, fused.ROWS * columns.width)
+            loop(points, columns.tiles, columns.gain, v, unused, Kv, np.empty((0, 0)), scratch)
+            values[rows, 0] = Kv[:count]
 
         each(by_loop, list(spans(len(A), _PANEL)))
         return values
@@ -59,8 +63,7 @@ class Symmetric:
         self._real: type = np.float32 if float32 else np.float64
         self._level = route.level if float32 else 0.0
         self._side, self._fill = side(float32), route.tiles(X, X, float32)
-        kernel = route.kernel
-        self._columns = Columns(kernel, X, float32) if isinstance(kernel, CompiledKernel) else None
+        self._columns = route.columns(X, float32)
         self._loop = fused.kept_product.given(REAL=self._real, WIDTH=self._side)
 
     def terms(self, V: FloatArray, store: TileStore, panels: Sequence[int]) -> FloatArray:
@@ -117,7 +120,7 @@ class Symmetric:
 
 
 def side(float32: bool) -> int:
-    """Of `Symmetric`'s tiles, which is the width of the compiled loops."""
+    """The side of `Symmetric`'s tiles, which is the width of the compiled loops."""
     return 2 * TILE if float32 else TILE
 
 
@@ -126,8 +129,7 @@ class NormalProduct:
 
     def __init__(self, route: Route, Z: FloatArray, float32: bool, store: TileStore) -> None:
         self._route, self._Z, self._float32, self._store = route, Z, float32, store
-        kernel = route.kernel
-        self._columns = Columns(kernel, Z, float32) if isinstance(kernel, CompiledKernel) else None
+        self._columns = route.columns(Z, float32)
 
     def terms(
         self, X: FloatArray, w: FloatArray, V: FloatArray, Y: FloatArray, key: Hashable = None
@@ -182,11 +184,3 @@ def _tile(fill: Tiles, rows: slice, columns: slice, scratch: RealArray) -> RealA
     tile = scratch[: height * width].reshape(height, width)
     fill(rows, columns, tile)
     return tile
-
-
-def _fused_product(columns: Columns, A: FloatArray, v: RealArray) -> FloatArray:
-    unused = columns.padded(np.zeros(len(A)))
-    Kv, scratch = np.zeros(len(unused)), columns.zeros(2, fused.ROWS * columns.width)
-    loop = columns.loop(fused.product)
-    loop(columns.points(A), columns.tiles, columns.gain, v, unused, Kv, np.empty((0, 0)), scratch)
-    return Kv[: len(A)]

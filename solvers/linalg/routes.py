@@ -30,7 +30,7 @@ class Single(NamedTuple):
 
     @classmethod
     def of(cls, kernel: Kernel, X: FloatArray, root_w: FloatArray) -> "Single":
-        """As measured on these rows."""
+        """Measure the level and the rounding on these rows."""
         K, rough = kernel.matrix(X, X), kernel.float32_tiles(X, X)
         if not 1 / _RANGE < (largest := K.diagonal().max()) < _RANGE:
             return cls(0.0, math.inf, False)
@@ -53,12 +53,15 @@ class Route(NamedTuple):
         fuses = isinstance(self.kernel, CompiledKernel)
         return 0.0 if fuses or self.single is None else self.single.level
 
+    def columns(self, B: FloatArray, float32: bool) -> Columns | None:
+        """B laid out for the compiled loops, if the kernel is compiled."""
+        return Columns(self.kernel, B, float32) if isinstance(self.kernel, CompiledKernel) else None
+
     def tiles(self, A: FloatArray, B: FloatArray, float32: bool) -> Tiles:
         """Like the kernel's; but if `float32`, into an `out` of that type, and less `level`."""
         if not float32:
             return self.kernel.tiles(A, B)
-        if isinstance(self.kernel, CompiledKernel):
-            laid_out = Columns(self.kernel, B, float32)
+        if laid_out := self.columns(B, float32):
             return lambda rows, columns, out: laid_out.fill(A[rows], columns.start, out)
         rough, level = self.kernel.float32_tiles(A, B) or _in_double(self.kernel, A, B), self.level
 
@@ -72,7 +75,7 @@ class Route(NamedTuple):
     def seconds(
         self, d: int, entries: float, room: float, passes: float, columns: float, square: bool
     ) -> float:
-        """For passes that each multiply so many columns by K, and by its transpose."""
+        """The time of passes that each multiply so many columns by K, and by its transpose."""
         exact = making = self.kernel.seconds(d)
         size, fuses = 8 if self.single is None else 4, isinstance(self.kernel, CompiledKernel)
         if self.single and (fuses or self.single.quick):
@@ -89,7 +92,7 @@ class Route(NamedTuple):
 
 
 def routes(kernel: Kernel, X: FloatArray, single: Single | None) -> list[Route]:
-    """All that are open for rows like X. `single` is None where λ is too small for it."""
+    """Every route that suits rows like X. `single` is None where λ is too small for it."""
     found = []
     for compiled, precision, keeps in product((False, True), (None, single), (True, False)):
         own = fastest(kernel, X.shape[1], math.inf) if compiled else kernel

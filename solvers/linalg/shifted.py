@@ -6,7 +6,6 @@ with NaN for a shift at which A + μI is not positive definite in floating point
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +24,10 @@ _REDUCTION = 9  # a tridiagonal reduction takes about as long as this many Chole
 _FIRST_ORDER = 0.03
 _ABOVE_DIAGONAL = ~np.tri(TILE, dtype=bool)
 
+_Route = Callable[[FloatArray, FloatArray, FloatArray], FloatArray]
 
-class Solutions(NamedTuple):
+
+class ShiftedPath(NamedTuple):
     """x at each shift, with its estimated error."""
 
     solutions: FloatArray  # (n, k, shifts)
@@ -50,13 +51,30 @@ def solve_path(
     tol: float,
     may_copy: bool = True,
     rounding: float = EPS,
-) -> Solutions:
+) -> ShiftedPath:
     """Solve at every shift, and estimate the error of the predictions `K_probes` @ x.
 
     `rounding` is the relative error that the entries of A and `K_probes` already carry.
+
+    A route solves exactly with some A + E, where Eᵢⱼ is about ε·sᵢsⱼ and s² = `noise`. To first
+    order that moves a prediction by hᵀEx, where h solves the system for its row of `K_probes`.
+    First order is enough while E is small beside A + μI, which one random column tests.
     """
-    n = len(A)
-    solve = partial(_solve_with_error, A=A, B=B, K_probes=K_probes, rounding=rounding)
+    (n, k), mixtures, random = B.shape, probes.mixtures(K_probes), probes.random_columns(len(A))
+
+    def solve(route: _Route, shifts: FloatArray, noise: FloatArray) -> ShiftedPath:
+        s = np.sqrt(np.abs(noise))
+        path = route(A, np.column_stack([B, mixtures, s[:, None] * random]), shifts)
+        x, h, moved = np.split(path, [k, k + probes.MIXTURES], axis=1)
+        at_probes = (K_probes @ path.reshape(n, -1)).reshape(len(K_probes), -1, len(shifts))[:, :k]
+        entries = np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / len(K_probes))
+        effect = probes.norms(h, s) * probes.norms(x, s) + probes.norms(x, entries)
+        error = probes.relative(rounding * effect, at_probes)
+        error[~(rounding * probes.norms(moved[:, :1], s) < _FIRST_ORDER)] = np.inf
+        moved *= probes.norms(x, s)
+        moved += probes.summing_draws(x)
+        return ShiftedPath(x, h, error + 4 * EPS, moved, probes.size(at_probes))
+
     if not (may_copy and n > 2 and len(shifts) > (_REDUCTION if n > 100 else 3)):
         return solve(cholesky_path, shifts, A.diagonal().copy())
     # A reduction spreads the rounding of the largest entries over all, where Cholesky does not.
@@ -67,34 +85,6 @@ def solve_path(
         for old, new in zip(path, again, strict=True):
             old[..., missed] = new
     return path
-
-
-def _solve_with_error(
-    route: Callable[[FloatArray, FloatArray, FloatArray], FloatArray],
-    shifts: FloatArray,
-    noise: FloatArray,
-    A: FloatArray,
-    B: FloatArray,
-    K_probes: FloatArray,
-    rounding: float,
-) -> Solutions:
-    """The route solves exactly with some A + E, where Eᵢⱼ is about ε·sᵢsⱼ and s² = `noise`.
-
-    To first order that moves a prediction by hᵀEx, where h solves the system for its row of
-    `K_probes`. First order is enough while E is small beside A + μI, which one random column tests.
-    """
-    k, s = B.shape[1], np.sqrt(np.abs(noise))
-    random = probes.random_columns(len(A))
-    path = route(A, np.column_stack([B, probes.mixtures(K_probes), s[:, None] * random]), shifts)
-    x, h, moved = np.split(path, [k, k + probes.MIXTURES], axis=1)
-    at_probes = (K_probes @ path.reshape(len(A), -1)).reshape(len(K_probes), -1, len(shifts))[:, :k]
-    summing = probes.norms(x, np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / len(K_probes)))
-    effect = probes.norms(h, s) * probes.norms(x, s) + summing
-    error = probes.relative(rounding * effect, at_probes)
-    error[~(rounding * probes.norms(moved[:, :1], s) < _FIRST_ORDER)] = np.inf
-    moved *= probes.norms(x, s)
-    moved += probes.summing_draws(x)
-    return Solutions(x, h, error + 4 * EPS, moved, probes.size(at_probes))
 
 
 def mirror(A: FloatArray) -> None:

@@ -1,17 +1,20 @@
-"""Choosing the centres."""
+"""Choosing the centres, and finding the points that they serve worst."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 import solvers.linalg.blas as blas
-from solvers.arrays import EPS, FloatArray
-from solvers.kernels.base import Kernel
+import solvers.linalg.probes as probes
+from solvers.arrays import EPS, FloatArray, spans
+from solvers.kernels.base import TILE, Kernel
 from solvers.linalg.pivoting import Factor, PivotedCholesky, greedy_cholesky
 from solvers.problem import Problem
 
 POOL = 3  # rows drawn to choose among, for each centre wanted
 MIN_POOL = 2048
+_CANDIDATES, _REPLACED = 768, 24  # points that `worst_probes` tries, and probes that they replace
 
 
 class NystromBasis(NamedTuple):
@@ -84,3 +87,34 @@ def _basis(centers: FloatArray, L: FloatArray, complete: bool) -> NystromBasis:
     if not len(centers):
         raise ValueError("The kernel is zero at every centre, so there is nothing to fit with.")
     return NystromBasis(centers, np.ascontiguousarray(L), complete)
+
+
+def worst_probes(
+    problem: Problem, basis: NystromBasis, sample: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    """Fresh probes, the last being the points t of largest ‖k(t, rows) − ⟨φ(t), φ(rows)⟩‖.
+
+    The distance from the exact fit can be a thousand times larger in one small region than anywhere
+    else, so probes that know nothing of the basis would often miss it.
+    """
+    kernel, at = problem.kernel, problem.at
+    features = partial(basis.features, kernel)
+    spanned = [np.square(features(sample[some])).sum(axis=1) for some in spans(len(sample), TILE)]
+    rows = sample[np.argsort(np.concatenate(spanned) - kernel.diagonal(sample))[:TILE]]
+    at_rows = features(rows)
+
+    def omitted(points: FloatArray) -> FloatArray:
+        E = kernel.matrix(points, rows)
+        blas.subtract_product(E, features(points), at_rows)
+        squares: FloatArray = np.vecdot(E, E)
+        return squares
+
+    # The centres are spread evenly over the data, so they favour where it is thin.
+    spread = np.unique(np.vstack([rng.permutation(basis.centers)[:TILE], rows]), axis=0)
+    candidates = probes.inside(probes.around(spread, _CANDIDATES, rng), sample)
+    if at is not None:
+        candidates = np.vstack([candidates, probes.outline(at)])
+    scores = np.concatenate([omitted(candidates[some]) for some in spans(len(candidates), TILE)])
+    points = probes.probe_points(sample, at, int(rng.integers(1, 2**31)))
+    points[-_REPLACED:] = candidates[np.argsort(scores)[-_REPLACED:]]
+    return points

@@ -8,16 +8,15 @@ import numpy as np
 import solvers.linalg.probes as probes
 import solvers.linalg.shifted as shifted
 import solvers.nystrom.iterative as iterative
-from solvers.arrays import FloatArray
+from solvers.arrays import FloatArray, spans
 from solvers.fit import Expansion
 from solvers.linalg.spectrum import Spectrum
 from solvers.method import FLOP, Cost, Method, Solution
-from solvers.nystrom.basis import MIN_POOL, POOL, NystromBasis, pivoted, requested
-from solvers.nystrom.moments import WORST_ROWS, Passes, thread_bytes
-from solvers.nystrom.path import BasisFit, fit_path
-from solvers.nystrom.searching import worst_probes
+from solvers.nystrom.basis import MIN_POOL, POOL, NystromBasis, pivoted, requested, worst_probes
+from solvers.nystrom.path import WORST_ROWS, BasisFit, fit_path, thread_bytes
 from solvers.parallel.threads import own_threads
 from solvers.problem import Problem, Sizes
+from solvers.sharding import Shards
 
 _MIN_RANK, _FIRST_RANK = 16, 256
 
@@ -53,42 +52,47 @@ def cost(problem: Problem) -> Cost:
 
 def solve(problem: Problem) -> Solution:
     rng = np.random.default_rng(problem.seed)
-    sample, passes = problem.sample(1024, rng).X, Passes(problem)
+    sample, shards = problem.sample(1024, rng).X, Shards(problem)
     if problem.n > len(sample):
-        sample = np.unique(np.vstack([sample, passes.outline()]), axis=0)
+        outermost = probes.outline(np.vstack(list(shards.map(streamed_outline))))
+        sample = np.unique(np.vstack([sample, outermost]), axis=0)
     with own_threads():
         fit = _fit_growing_basis if _fixed_rank(problem) is None else _fit_fixed_basis
-        basis, path = fit(problem, passes, sample, rng)
-    predictor = Expansion(problem.kernel, basis.centers, path.coefficients)
+        path = fit(shards, sample, rng)
+    predictor = Expansion(problem.kernel, path.basis.centers, path.coefficients)
     return Solution(predictor, path.rounding + path.truncation, path.witness)
 
 
 METHOD = Method("nystrom", cost, solve, streams=True)
 
 
-def _fit_fixed_basis(
-    problem: Problem, passes: Passes, sample: FloatArray, rng: np.random.Generator
-) -> tuple[NystromBasis, BasisFit]:
+def streamed_outline(shard: Problem) -> FloatArray:
+    """An `outline` of the rows of positive weight, read a chunk at a time."""
+    kept = np.empty((0, shard.d))
+    for rows in spans(shard.n, max(512, 2**16 // (shard.d + shard.sizes.k))):
+        kept = probes.outline(np.vstack([kept, shard.rows(rows).X]))
+    return kept
+
+
+def _fit_fixed_basis(shards: Shards, sample: FloatArray, rng: np.random.Generator) -> BasisFit:
+    problem = shards.problem
     basis, T_probes = requested(problem, rng), probes.probe_points(sample, problem.at)
     m = len(basis.centers)
     if basis.complete and iterative.seconds(problem, m) < _gram_seconds(problem, m):
-        path = iterative.fit_iteratively(problem, passes, basis, T_probes, sample)
+        path = iterative.fit_iteratively(shards, basis, T_probes, sample)
         if path.rounding.max() <= problem.tol:
-            return basis, path
+            return path
     if basis.complete and _may_skip_whitening(problem, basis):
-        path = fit_path(problem, passes, basis, T_probes, whiten=False, measure=False)
+        path = fit_path(shards, basis, T_probes, whiten=False, measure=False)
         if path.rounding.max() <= problem.tol:
-            return basis, path
+            return path
     # The estimator on centres lost to rounding lies between this fit and the exact one.
-    path = fit_path(problem, passes, basis, T_probes, whiten=True, measure=not basis.complete)
-    if basis.complete:
-        return basis, path
-    return basis, _mark_unresolved(problem, Spectrum.of(problem), basis, path)
+    path = fit_path(shards, basis, T_probes, whiten=True, measure=not basis.complete)
+    return path if basis.complete else _mark_unresolved(problem, Spectrum.of(problem), path)
 
 
-def _fit_growing_basis(
-    problem: Problem, passes: Passes, sample: FloatArray, rng: np.random.Generator
-) -> tuple[NystromBasis, BasisFit]:
+def _fit_growing_basis(shards: Shards, sample: FloatArray, rng: np.random.Generator) -> BasisFit:
+    problem = shards.problem
     spectrum = Spectrum.of(problem)
     resolved = spectrum.resolves(problem.shifts)
     most = max_rank(problem)
@@ -99,7 +103,7 @@ def _fit_growing_basis(
     while True:
         basis = pivoted(problem, rank, rng, target_residual, extra_rows, in_gaps)
         T_probes = worst_probes(problem, basis, np.vstack([sample, worst_rows]), rng)
-        path = fit_path(problem, passes, basis, T_probes, whiten=True, measure=True)
+        path = fit_path(shards, basis, T_probes, whiten=True, measure=True)
         too_coarse = resolved & (
             path.truncation > np.maximum(problem.tol - path.rounding, path.rounding)
         )
@@ -120,17 +124,14 @@ def _fit_growing_basis(
         worst_rows = path.worst_points
         extra_rows = np.vstack([basis.centers, worst_rows])
         del basis, path
-    return basis, _mark_unresolved(problem, spectrum, basis, path)
+    return _mark_unresolved(problem, spectrum, path)
 
 
-def _mark_unresolved(
-    problem: Problem, spectrum: Spectrum, basis: NystromBasis, path: BasisFit
-) -> BasisFit:
+def _mark_unresolved(problem: Problem, spectrum: Spectrum, path: BasisFit) -> BasisFit:
     """Give infinite error to each λ below rounding, where the omitted directions matter."""
-    if len(basis.centers) == problem.n:
-        path.truncation[~spectrum.resolves(problem.shifts + basis.L.diagonal().min() ** 2)] = np.inf
-    else:
-        path.truncation[~spectrum.resolves(problem.shifts)] = np.inf
+    roots = path.basis.L.diagonal()
+    least_pivot = roots.min() ** 2 if len(roots) == problem.n else 0.0
+    path.truncation[~spectrum.resolves(problem.shifts + least_pivot)] = np.inf
     return path
 
 

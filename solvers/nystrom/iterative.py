@@ -21,13 +21,19 @@ from solvers.linalg.gradients import FLOAT32_LIMIT, System
 from solvers.linalg.kept import Keeper, processes, store
 from solvers.linalg.products import NormalProduct
 from solvers.linalg.routes import Route, Single, routes
-from solvers.linalg.witness import Witness, pooled, scaled
 from solvers.method import FLOP
 from solvers.nystrom.basis import NystromBasis
-from solvers.nystrom.moments import Features, Passes
-from solvers.nystrom.path import BasisFit, rounding_draws, rounding_effect, solve_triangular
+from solvers.nystrom.path import (
+    BasisFit,
+    NystromFeatures,
+    moments,
+    rounding_draws,
+    rounding_effect,
+    solve_triangular,
+)
 from solvers.parallel.threads import share
 from solvers.problem import Problem
+from solvers.sharding import Shards
 
 SAMPLE = 4  # rows in the preconditioner, for each centre
 TYPICAL_PASSES = 24
@@ -35,7 +41,7 @@ _MAX_PASSES = 60  # of a run; by then the Gram matrix would have been quicker
 _SKETCH = 128  # centres, by which a row's leverage is guessed
 _CHUNK = 2048
 MIN_ITERATED_RANK = 512  # below this, the Gram matrix is quicker
-_MARGIN = 1.75  # it may miss; and the Gram matrix, in less memory, gains more from wide vectors
+_MARGIN = 1.75  # on its time: it may miss tol, and wide vectors favour the Gram matrix
 
 
 def seconds(problem: Problem, m: int) -> float:
@@ -53,7 +59,7 @@ def _working_bytes(problem: Problem, m: int) -> float:
 
 
 def _room(problem: Problem, m: int) -> float:
-    """For tiles, in each process."""
+    """The bytes that are left for tiles in each process."""
     return max(0.0, 0.8 * problem.memory - _working_bytes(problem, m) - 64 * _CHUNK * problem.d)
 
 
@@ -70,16 +76,17 @@ def _passes_seconds(problem: Problem, m: int, holders: int, route: Route) -> flo
 
 
 def fit_iteratively(
-    problem: Problem, passes: Passes, basis: NystromBasis, T_probes: FloatArray, sample: FloatArray
+    shards: Shards, basis: NystromBasis, T_probes: FloatArray, sample: FloatArray
 ) -> BasisFit:
     """As `fit_path`, without the truncation. `sample` holds typical rows and the outermost."""
-    (m, _), (n, d, k, lams), L = basis.centers.shape, problem.sizes, basis.L
+    problem, L = shards.problem, basis.L
+    m, (n, d, k, lams) = len(L), problem.sizes
     by_time = partial(_passes_seconds, problem, m, processes(problem.client))
     route = min(choices := _routes(problem), key=by_time)
     kernel, room = route.kernel, _room(problem, m)
     K_probes = basis.features(kernel, T_probes)
-    drawn = _draw(replace(problem, kernel=kernel), passes, basis)
-    preconditioner = _Preconditioner(drawn, basis)
+    drawn = _draw(replace(problem, kernel=kernel), shards, basis)
+    inverse = _DrawnInverse(drawn, basis)
     keeper = Keeper(problem.client, room, problem.memory - room)
 
     def kept_in(keep: bool) -> str | None:
@@ -88,38 +95,27 @@ def fit_iteratively(
     def product(V: FloatArray, float32: bool, keep: bool) -> FloatArray:
         V = solve_triangular(L, V, transposed=True)
         sizes = column_sizes(V)
-        terms = passes.map(nystrom_product, route, basis.centers, kept_in(keep), V / sizes, float32)
+        terms = shards.map(nystrom_product, route, basis.centers, kept_in(keep), V / sizes, float32)
         return solve_triangular(L, sum(terms) * sizes, transposed=False)
 
-    sums = np.asarray(sum(passes.map(_responses, route, basis.centers, kept_in(not route.single))))
+    sums = np.asarray(sum(shards.map(_responses, route, basis.centers, kept_in(not route.single))))
     cross, (squares, weighted) = sums[:m], sums[m:]
     scales = probes.column_scales(squares / n)
     B = solve_triangular(L, cross / scales, transposed=False)
     float32_error = np.full(lams, np.inf)
     if route.single:
-        float32_error = _float32_error(route, drawn, n, basis, preconditioner, B, K_probes)
+        float32_error = _float32_error(route, drawn, n, basis, inverse, B, K_probes)
     if not float32_error.max() < FLOAT32_LIMIT:
         float32_error[:], route = np.inf, min((r for r in choices if not r.single), key=by_time)
-    system = System(
-        product,
-        preconditioner,
-        problem.shifts,
-        float32_error,
-        K_probes,
-        0.7 * problem.tol,
-        _MAX_PASSES,
-    )
+    tol = 0.7 * problem.tol
+    system = System(product, inverse, problem.shifts, float32_error, K_probes, tol, _MAX_PASSES)
     columns, own = np.divmod(np.arange(k * lams), lams)
     c, r = system.solve(B[:, columns], own)
-    step = preconditioner(r, own).reshape(m, k, lams)
+    step = inverse(r, own).reshape(m, k, lams)
     correction = np.tensordot(K_probes, step, 1)
-    c, causes = (
-        c.reshape(m, k, lams),
-        np.hstack([probes.mixtures(K_probes), probes.random_columns(m)]),
-    )
-    solved = np.stack(
-        [preconditioner(causes, np.full(causes.shape[1], i)) for i in range(lams)], -1
-    )
+    c = c.reshape(m, k, lams)
+    causes = np.hstack([probes.mixtures(K_probes), probes.random_columns(m)])
+    solved = np.stack([inverse(causes, np.full(causes.shape[1], i)) for i in range(lams)], -1)
     h, moved = np.split(solved, [probes.MIXTURES], axis=1)
 
     coefficients = solve_triangular(L, c, transposed=True)
@@ -130,26 +126,27 @@ def fit_iteratively(
     effect += 1.4 * probes.norms(correction) / math.sqrt(probes.PROBES)
     at_probes = np.tensordot(K_probes, c, 1)
     error, size = probes.relative(effect, at_probes), probes.size(at_probes)
-    moved = scaled(moved, K_probes, error) + scaled(pooled(step), K_probes, error)
+    pooled = probes.random_columns(k).T @ step  # draws that mix every column's error
+    moved = probes.scaled(moved, K_probes, error) + probes.scaled(pooled, K_probes, error)
     draws = rounding_draws(basis, K_probes, coefficients, moved, error, size)
-    witness = Witness(Expansion(problem.kernel, basis.centers, draws), scales, size)
+    witness = probes.Witness(Expansion(problem.kernel, basis.centers, draws), scales, size)
     coefficients *= scales[:, None]
-    return BasisFit(coefficients, error, np.zeros(lams), np.empty((0, d)), witness)
+    return BasisFit(basis, coefficients, error, np.zeros(lams), np.empty((0, d)), witness)
 
 
-class _Preconditioner:
-    """(ΦᵀWΦ + nλI)⁻¹ for the drawn rows."""
+class _DrawnInverse:
+    """The preconditioner: (ΦᵀWΦ + nλI)⁻¹ for the drawn rows."""
 
     def __init__(self, drawn: Problem, basis: NystromBasis) -> None:
         m, lost = len(basis.L), basis.late_whitening_error(drawn)
-        self._shifts = np.exp(drawn.log_lam) * drawn.n
+        shifts = drawn.shifts
         # Where rounding allows, the matrix is left as LΦᵀWΦLᵀ + nλLLᵀ, which takes half the time.
-        self._L = basis.L if lost < 1e-3 * self._shifts.min() else None
+        self._L = basis.L if lost < 1e-3 * shifts.min() else None
         whitening = basis.L if self._L is None else None
-        gram = Passes(drawn)(Features(basis.centers, whitening, m)).gram
+        gram = moments(Shards(drawn), NystromFeatures(basis.centers, whitening, m)).gram
         ridge = np.eye(m) if self._L is None else drawn.kernel.matrix(basis.centers, basis.centers)
         self._choleskys = []
-        for shift in self._shifts:
+        for shift in shifts:
             A = shift * ridge
             A += gram
             self._choleskys.append(A if shifted.cholesky(A) else np.full_like(A, np.nan))
@@ -161,7 +158,7 @@ class _Preconditioner:
         return Z if self._L is None else self._L.T @ Z
 
 
-def _draw(problem: Problem, passes: Passes, basis: NystromBasis) -> Problem:
+def _draw(problem: Problem, shards: Shards, basis: NystromBasis) -> Problem:
     """A smaller problem with the same nλ, whose Gram matrix is on average the whole one's."""
     sketch = NystromBasis(basis.centers[:_SKETCH], basis.L[:_SKETCH, :_SKETCH].copy(), True)
     rows = problem.sample(4096)
@@ -173,7 +170,7 @@ def _draw(problem: Problem, passes: Passes, basis: NystromBasis) -> Problem:
     rate = wanted / scores.mean()
     for _ in range(8):  # no row can be drawn twice, so the others are drawn more
         rate *= wanted / np.minimum(rate * scores, 1).mean()
-    by_shard = passes.map(_drawn_rows, problem.kernel, sketch, floor, rate)
+    by_shard = shards.map(_drawn_rows, problem.kernel, sketch, floor, rate)
     X, weights = map(np.concatenate, zip(*by_shard, strict=True))
     log_lam = problem.log_lam + math.log(problem.n / len(X))
     return replace(
@@ -206,14 +203,14 @@ def _float32_error(
     drawn: Problem,
     n: int,
     basis: NystromBasis,
-    preconditioner: _Preconditioner,
+    inverse: _DrawnInverse,
     B: FloatArray,
     K_probes: FloatArray,
 ) -> FloatArray:
     """For each λ, the relative error that single precision leaves, as measured on some rows."""
     lams, L = np.arange(len(drawn.log_lam)), basis.L
     X = drawn.rows(slice(None, None, math.ceil(drawn.n / _CHUNK))).X
-    rough = preconditioner(np.tile(B.sum(axis=1)[:, None], len(lams)), lams)  # the fits, roughly
+    rough = inverse(np.tile(B.sum(axis=1)[:, None], len(lams)), lams)  # the fits, roughly
     V = solve_triangular(L, rough, transposed=True)
     sizes, noise = column_sizes(V), np.empty(V.shape)
     single, double = (
@@ -223,7 +220,7 @@ def _float32_error(
         arguments = X, np.ones(len(X)), V[:, [lam]] / sizes[lam], np.zeros((len(X), 1))
         noise[:, [lam]] = sizes[lam] * (single.terms(*arguments) - double.terms(*arguments))
     noise *= drawn.mean_weight * drawn.n / math.sqrt(len(X) * n)  # rows' errors add as squares
-    moved = preconditioner(solve_triangular(L, noise, transposed=False), lams)
+    moved = inverse(solve_triangular(L, noise, transposed=False), lams)
     error: FloatArray = np.divide(*(np.linalg.norm(K_probes @ c, axis=0) for c in (moved, rough)))
     return error
 

@@ -8,7 +8,6 @@ import numpy as np
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, floats
 from solvers.fit import Part
-from solvers.linalg.witness import Witness
 from solvers.method import Solution
 from solvers.problem import Problem
 from solvers.spectral.bases import KernelBasis, decomposition_bytes
@@ -55,5 +54,5 @@ def ridge_on(basis: KernelBasis, Y: FloatArray, lam: FloatArray) -> Solution:
     # Rounding acts like noise in y, which an interpolant passes on at its own size.
     noise = probes.random_columns(basis.n) / math.sqrt(probes.DRAWS)
     draws = basis.predictor(noise, gains * np.where(error < np.inf, error, 0))
-    witness = Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
+    witness = probes.Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
     return Solution(basis.predictor(Y, gains), error, witness)

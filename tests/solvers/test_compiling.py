@@ -26,7 +26,6 @@ def total(values):
     return result
 
 loop, values = total.given(POWER=int(sys.argv[1])), np.arange(4, dtype=sys.argv[2])
-assert loop.interpreted(values) == (values ** int(sys.argv[1])).sum()
 assert "numba" not in sys.modules
 print(loop(values))
 """
