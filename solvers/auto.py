@@ -7,17 +7,22 @@ from dataclasses import replace
 
 import numpy as np
 
-import solvers.blockwise as blockwise
+import solvers.blockwise.fitting as blockwise
 import solvers.direct as direct
-import solvers.fourier as fourier
-import solvers.mercer as mercer
-import solvers.nystrom as nystrom
+import solvers.fourier.fitting as fourier
+import solvers.mercer.fitting as mercer
+import solvers.nystrom.fitting as nystrom
 import solvers.primal as primal
-import solvers.statespace as statespace
-from solvers.arrays import EPS, FloatArray, Indices
+import solvers.statespace.fitting as statespace
+from solvers.arrays import EPS, FloatArray, Indices, floats
+from solvers.blockwise.plan import needs as blockwise_needs
 from solvers.fit import Part
 from solvers.method import Cost, Method, Unsuitable
+from solvers.nystrom.iterative import MIN_ITERATED_RANK
 from solvers.problem import MEMORY, Problem, Sizes
+from solvers.spectral.bases import KernelBasis, decomposition_bytes
+from solvers.spectral.monomials import monomial_count
+from solvers.spectral.ridge import ridge_on
 
 # In the order in which they are costed: the later ones sample the kernel to do so.
 METHODS = {
@@ -43,7 +48,34 @@ _MIN_SECONDS: dict[str, Callable[[int], float]] = {
 
 
 def run(problem: Problem, name: str) -> tuple[list[Part], FloatArray]:
-    """The parts of the fit, and the error at each λ."""
+    """The parts of the fit, and the error at each λ. At λ = 0 it is the fit of least norm."""
+    zero = np.isinf(problem.log_lam)
+    if not zero.any():
+        return _run_method(problem, name)
+    if name not in ("auto", "direct", "primal") or problem.rank or problem.centers is not None:
+        raise ValueError('λ = 0 needs method="direct" or "auto", without rank= or centers=.')
+    count = monomial_count(problem.kernel, problem.d) or problem.n
+    if name == "primal" or (name == "auto" and 2 * count <= problem.n):
+        return _run_method(problem, "primal")
+    if (needed := decomposition_bytes(problem.n)) > problem.memory:
+        raise ValueError(
+            f"λ = 0 needs {needed / 1e9:.3g} GB here, but memory is {problem.memory / 1e9:.3g} GB. "
+            "Raise it, or give a small positive λ."
+        )
+    parts, error, positive = [], np.zeros(len(zero)), np.flatnonzero(~zero)
+    if positive.size:
+        found, error[positive] = _run_method(problem.only(positive), name)
+        parts = [part._replace(lams=positive[part.lams]) for part in found]
+    problem = problem.gathered()
+    weights = None if problem.weights is None else floats(problem.weights)
+    basis = KernelBasis(problem.kernel, floats(problem.X), weights)
+    solution = ridge_on(basis, floats(problem.y), np.zeros(zero.sum()))
+    part = Part.of("direct", solution, np.flatnonzero(zero), problem.tol)
+    error[zero] = np.maximum(solution.error, part.misses(problem.at))
+    return [*parts, part], error
+
+
+def _run_method(problem: Problem, name: str) -> tuple[list[Part], FloatArray]:
     if not isinstance(name, str) or (name != "auto" and name not in METHODS):
         raise ValueError(f"method must be one of auto, {', '.join(METHODS)}, not {name!r}.")
     if problem.rank is not None or problem.centers is not None:
@@ -73,7 +105,7 @@ def peak_bytes(
     """An upper estimate of a solve's working memory, from its sizes alone."""
     sizes = Sizes(n, d, k, lams)
     if rank is not None:
-        tiles = 8 * n * rank if rank >= nystrom.MIN_ITERATED_RANK else 0
+        tiles = 8 * n * rank if rank >= MIN_ITERATED_RANK else 0
         peak = 1.5 * nystrom.needs(sizes, min(rank, n)) + tiles
     elif method == "nystrom":
         peak = 1.5 * nystrom.needs(sizes, n)
@@ -82,14 +114,14 @@ def peak_bytes(
     elif method == "statespace":
         peak = statespace.needs(sizes)
     elif method == "blockwise":
-        peak = blockwise.needs(sizes) + 8 * n * (5 * n + 14 * k * lams)
+        peak = blockwise_needs(sizes) + 8 * n * (5 * n + 14 * k * lams)
     else:  # `auto` leaves `direct` only for something quicker, which is seldom larger
         peak = direct.needs(sizes) + 8 * n * n
     return int(min(memory, peak))
 
 
 def _solve(problem: Problem, method: Method, lams: Indices) -> tuple[Part, FloatArray]:
-    """`problem` has the λ that stand at `lams` in the whole path."""
+    """One method's part and its error. `lams` places the problem's λ in the whole path."""
     solution = method.solve(problem if method.streams else problem.gathered())
     part = Part.of(method.name, solution, lams, problem.tol)
     return part, np.maximum(solution.error, part.misses(problem.at))
@@ -180,7 +212,7 @@ def _first_feasible(problem: Problem, method: Method, lams: Indices) -> int:
 
 
 def _seconds(problem: Problem, method: Method) -> float:
-    """Infinite if the method does not apply or does not fit."""
+    """The method's nominal time: infinite if it does not apply or does not fit."""
     try:
         seconds, needed = _cost(problem, method)
     except Unsuitable:

@@ -23,9 +23,8 @@ from solvers.problem import MEMORY
 from solvers.solving import checked_weights, solve
 from solvers.spectral.bases import KernelBasis, decomposition_bytes
 from solvers.spectral.filters import RIDGE
-from solvers.spectral.interpolation import ridge_on
-from solvers.spectral.left_out import closed_form_errors, fold_errors
 from solvers.spectral.monomials import monomial_count
+from solvers.spectral.ridge import closed_form_errors, fold_errors, ridge_on
 from solvers.validation import Selection, held_out_loss
 
 _LAMS = np.logspace(-8, 1, 28)

@@ -26,7 +26,6 @@ from solvers.kernels.combined import without_factor
 from solvers.kernels.vetting import entry_rounding, vetted
 from solvers.problem import MEMORY, Problem
 from solvers.rows import LazyRows, lazy
-from solvers.spectral.interpolation import run_with_interpolation
 
 _LARGEST_LOG_LAM = 200.0
 
@@ -137,13 +136,15 @@ def solve_quietly(
     rows = None
     if all(lazy(values) is None for values in (X, y, weights)):
         X = sample = points("X", X)
-        y = _responses(y, len(X))
+        y = real_array("y", y)
+        _require_responses(y.shape, len(X))
+        _require_moderate("y", y)
         weights = checked_weights(weights, len(X))
     else:
         rows, y_shape = _lazy_rows(X, y, weights, client)
         X, y = np.broadcast_to(np.nan, (rows.n, rows.d)), np.broadcast_to(np.nan, y_shape)
         weights, sample = None if weights is None else X[:, 0], rows.survey.sample
-    unit, factor = without_factor(vetted(kernel, sample))  # which every method for `unit` takes
+    unit, factor = without_factor(vetted(kernel, sample))  # so that c·k has every method of k
     problem = Problem(
         kernel=unit,
         X=X,
@@ -160,7 +161,7 @@ def solve_quietly(
         at=None if at is None or not np.size(at) else floats(points("at", at, X.shape[1])),
     )
     with np.errstate(all="ignore"):  # a λ that fails shows as an infinite error
-        parts, error = run_with_interpolation(auto.run, problem, method)
+        parts, error = auto.run(problem, method)
     error = error.reshape(log_lam.shape)
     return Fit(log_lam[()], error[()], parts, problem.d, y.shape[1:], columns)
 
@@ -222,13 +223,6 @@ def _require_responses(shape: tuple[int, ...], n: int) -> None:
 def _require_weights(shape: tuple[int, ...], n: int) -> None:
     if shape != (n,):
         raise ValueError(f"weights must have shape ({n},) to match X, not {shape}.")
-
-
-def _responses(values: ArrayLike, n: int) -> RealArray:
-    y = real_array("y", values)
-    _require_responses(y.shape, n)
-    _require_moderate("y", y)
-    return y
 
 
 def checked_weights(values: ArrayLike | None, n: int) -> RealArray | None:

@@ -6,7 +6,3 @@ non-uniform FFT, and nothing after that depends on n.
 
 Throughout, lengths are in length scales, the weights sum to 1, and σ = nλ/Σw.
 """
-
-from solvers.fourier.fitting import METHOD
-
-__all__ = ["METHOD"]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import blas, eigh, lapack
 
 from solvers.arrays import FloatArray, Indices
-from solvers.fourier.grid import Axis, Grid, Map, by_matrices
+from solvers.fourier.grid import FourierAxis, FourierGrid, Map, by_matrices
 
 NEGLIGIBLE = 0.1  # times σ: an eigenvalue that the preconditioner may leave out
 LEAST_SHIFT = 1e-12  # below this, rounding could make the preconditioner indefinite
@@ -25,14 +25,14 @@ class Coarse:
 
     def __init__(
         self,
-        grid: Grid,
+        grid: FourierGrid,
         masses: FloatArray,
         D: FloatArray,
         modes: Sequence[int],
         shift: float,
         choose_rank: Callable[[FloatArray], int],
     ) -> None:
-        axes = [Axis(m) for m in modes]
+        axes = [FourierAxis(m) for m in modes]
         self._leading = tuple(slice(axis.size) for axis in axes)
         self._D = D[self._leading]
         prior, least = np.square(self._D), NEGLIGIBLE * max(shift, LEAST_SHIFT)
@@ -88,9 +88,9 @@ def _marginal(array: FloatArray, axis: int) -> FloatArray:
 
 
 def _eigenfunctions(
-    axis: Axis, masses: FloatArray, prior: FloatArray, least: float
+    axis: FourierAxis, masses: FloatArray, prior: FloatArray, least: float
 ) -> tuple[FloatArray, FloatArray]:
-    """Their values on the grid, and the map from coefficients to components along them."""
+    """One axis's eigenfunctions on the grid, and the map from coefficients to components."""
     gram = axis.sums(axis.basis.T * masses)
     root = np.sqrt(prior)
     values, vectors = eigh(gram * root * root[:, None], driver="evd", check_finite=False)
@@ -127,7 +127,7 @@ def _gram(
 
 
 def _cholesky(A: FloatArray, shift: float = 0.0) -> FloatArray:
-    """Of A + shift·I, with as much more on the diagonal as rounding makes necessary.
+    """The factor of A + shift·I, with as much more on the diagonal as rounding makes necessary.
 
     That changes the number of iterations, and not the answer.
     """

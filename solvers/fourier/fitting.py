@@ -66,7 +66,8 @@ def _fit(plan: FourierPlan, shards: Shards) -> tuple[Waves, FloatArray, FloatArr
     """The fit, and at each λ its relative errors inside the data's box and at the seam."""
     problem, grid, survey = plan.problem, plan.grid, plan.problem.survey
     scales = survey.y_size
-    masses = measures(shards, grid, np.where(scales > 0, scales, 1), plan.precision, plan.finer)
+    divisors = np.where(scales > 0, scales, 1)
+    masses = measures(shards, grid, divisors, plan.precision, plan.finer)
     masses /= survey.weight
     system = FourierSystem(grid, plan.density, masses[0], survey.sample, plan.precision)
     coarse = Coarse(grid, masses[0], system.D, plan.coarse_modes, plan.shift, plan.choose_rank)
@@ -88,7 +89,7 @@ def _fit(plan: FourierPlan, shards: Shards) -> tuple[Waves, FloatArray, FloatArr
     inside, seam = np.where(resolved & np.isfinite(errors), errors, np.inf)
     modes[:, ~resolved] = np.nan
     waves, size = Waves(grid, modes, precision), np.sqrt(squares[:, 0]) + 1e-300
-    check = ErrorMap(grid, everywhere, np.where(scales > 0, scales, 1), size)
+    check = ErrorMap(grid, everywhere, divisors, size)
     if problem.at is not None:
         at = outline(problem.at)
         inside = np.fmax(inside, check(at, waves(at)))

@@ -20,7 +20,7 @@ _BY_MATRIX = 96  # modes, up to which a matrix product is quicker than an FFT
 
 
 @dataclass(frozen=True)
-class Axis:
+class FourierAxis:
     modes: int
 
     @cached_property
@@ -46,7 +46,7 @@ class Axis:
 
     @cached_property
     def shares(self) -> FloatArray:
-        """Of its mode's prior variance, for each coefficient."""
+        """Each coefficient's share of its mode's prior variance."""
         return np.append([1.0, 0.0], np.full(self.size - 2, 0.5))
 
     @cached_property
@@ -89,14 +89,14 @@ def by_matrices(matrices: Sequence[FloatArray], array: FloatArray) -> FloatArray
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class FourierGrid:
     """One period, centred on the data. `center` and `scales` are in the units of X."""
 
     center: FloatArray  # (d,)
     scales: FloatArray  # the length scales
     widths: FloatArray  # of the data
     periods: FloatArray
-    axes: tuple[Axis, ...]
+    axes: tuple[FourierAxis, ...]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -104,7 +104,7 @@ class Grid:
 
     @property
     def steps(self) -> FloatArray:
-        """Between frequencies."""
+        """The spacing of the frequencies, on each axis."""
         return 2 * math.pi / self.periods
 
     def angles(self, X: FloatArray) -> FloatArray:
@@ -123,3 +123,6 @@ class Grid:
         """‖ω‖² for every combination of these mode numbers."""
         squares = [np.square(j * step) for j, step in zip(numbers, self.steps, strict=True)]
         return np.asarray(reduce(np.add.outer, squares))
+
+
+Axis, Grid = FourierAxis, FourierGrid  # the names in earlier pickles

@@ -9,7 +9,7 @@ import numpy as np
 from solvers.arrays import EPS, FloatArray, Mask
 from solvers.fourier.coarse import LEAST_SHIFT, NEGLIGIBLE
 from solvers.fourier.density import FREQUENCIES, Density, density_of
-from solvers.fourier.grid import Axis, Grid
+from solvers.fourier.grid import FourierAxis, FourierGrid
 from solvers.fourier.system import MAX_STEPS
 from solvers.fourier.transforms import finest, thread_bytes, upsampling
 from solvers.kernels.radial import Radial
@@ -53,7 +53,7 @@ class FourierPlan:
         return min(float(self.shifts.min()), 0.01)
 
     @cached_property
-    def grid(self) -> Grid:
+    def grid(self) -> FourierGrid:
         survey, density = self.problem.survey, self.density
         _, tails, square_tails = density.table
         # Noise in y reaches the omitted modes from all the rows nearby, and from a row's own.
@@ -72,12 +72,14 @@ class FourierPlan:
                 f"fourier would need over {_MAX_MODES:,} modes along one column, "
                 "since X spans so many length scales"
             )
-        axes = tuple(Axis(int(m)) for m in modes)
-        return Grid((survey.low + survey.high) / 2, self._scales, self._widths, periods, axes)
+        axes = tuple(FourierAxis(int(m)) for m in modes)
+        return FourierGrid(
+            (survey.low + survey.high) / 2, self._scales, self._widths, periods, axes
+        )
 
     @property
     def precision(self) -> float:
-        """Asked of the non-uniform FFT."""
+        """The relative error asked of the non-uniform FFT."""
         return max(min(10 * self.inside * math.sqrt(self.shift), 1e-6), finest(self.grid))
 
     @property
@@ -86,7 +88,7 @@ class FourierPlan:
 
     @cached_property
     def coarse_modes(self) -> list[int]:
-        """On each axis, those that the preconditioner is made from."""
+        """On each axis, how many modes the preconditioner is made from."""
         least = NEGLIGIBLE * max(self.shift, LEAST_SHIFT) / 3
         cutoff = FREQUENCIES[np.searchsorted(-self._levels[:-1], -least)]
         return [
@@ -95,7 +97,7 @@ class FourierPlan:
         ]
 
     def choose_rank(self, levels: FloatArray) -> int:
-        """For the preconditioner, given the falling eigenvalues. The last is to be left out."""
+        """The preconditioner's quickest rank, given falling eigenvalues. It omits the last."""
         ranks = np.arange(1, min(len(levels) - 1, self._max_rank) + 1)
         return int(ranks[np.argmin(self._solving_seconds(ranks.astype(float), levels[ranks]))])
 
@@ -121,7 +123,7 @@ class FourierPlan:
         return Cost(seconds if resolved.any() else math.inf, self._bytes)
 
     def _solving_seconds(self, ranks: FloatArray, levels: FloatArray) -> FloatArray:
-        """At each rank, where the largest eigenvalue left out is `levels`."""
+        """The time at each rank, where the largest eigenvalue left out is `levels`."""
         points, k = math.prod(self.grid.shape), self.problem.sizes.k
         conditions = np.maximum(levels, 0) / self.shifts[:, None]
         used = ranks * np.minimum(1, (conditions / NEGLIGIBLE + 1e-9) ** 0.25)
@@ -144,7 +146,7 @@ class FourierPlan:
 
     @cached_property
     def _volumes(self) -> FloatArray:
-        """Of the bulk of the data, as it looks at each of `FREQUENCIES`."""
+        """The volume of the bulk of the data, as it looks at each of `FREQUENCIES`."""
         ordered = np.sort(self.problem.survey.sample, axis=0)
         quarter = len(ordered) // 4
         bulk = 2 * (ordered[-1 - quarter] - ordered[quarter]) / self._scales

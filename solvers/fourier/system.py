@@ -13,7 +13,7 @@ import numpy as np
 
 from solvers.arrays import EPS, FloatArray, Indices, RealArray
 from solvers.fourier.density import Density
-from solvers.fourier.grid import Grid, Map
+from solvers.fourier.grid import FourierGrid, Map
 from solvers.linalg.probes import dilution
 
 MAX_STEPS = 1500
@@ -35,7 +35,7 @@ class Errors(NamedTuple):
 class ErrorMap:
     """A `Check`, which looks up the error on the grid."""
 
-    grid: Grid
+    grid: FourierGrid
     errors: RealArray  # (lams, *grid.shape), relative to `size`
     scales: FloatArray  # of the columns of y
     size: FloatArray  # (lams,): of the fit at the rows
@@ -46,7 +46,7 @@ class ErrorMap:
         return np.asarray(np.sqrt(squares.mean(axis=1)) * dilution(values, self.scales, self.size))
 
 
-def _nearest(grid: Grid, T: FloatArray) -> tuple[Indices, ...]:
+def _nearest(grid: FourierGrid, T: FloatArray) -> tuple[Indices, ...]:
     """The points of the grid, or of its edge for those beyond its period."""
     places = np.clip(grid.angles(T) / (2 * math.pi), -0.5, 0.5) * np.array(grid.shape)[:, None]
     return tuple(np.rint(places).astype(np.intp))
@@ -54,7 +54,12 @@ def _nearest(grid: Grid, T: FloatArray) -> tuple[Indices, ...]:
 
 class FourierSystem:
     def __init__(
-        self, grid: Grid, density: Density, masses: FloatArray, rows: FloatArray, precision: float
+        self,
+        grid: FourierGrid,
+        density: Density,
+        masses: FloatArray,
+        rows: FloatArray,
+        precision: float,
     ) -> None:
         """`rows` is a sample of X, and `precision` the relative error of the masses."""
         self._grid, self._masses = grid, masses

@@ -17,7 +17,3 @@ Limits, each refused or shown in `error`:
   In d = 3 it is already 6,800 at log λ = −15, so there the method suits wider kernels only.
 - Near interpolation (M above n, or wide gaps in the data) the true fit is huge and digits are lost.
 """
-
-from solvers.mercer.fitting import METHOD
-
-__all__ = ["METHOD"]

@@ -13,10 +13,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solvers.arrays import EPS, FloatArray, spans
-from solvers.mercer.chebyshev import polynomials
+from solvers.arrays import EPS, FloatArray, Indices, spans
 from solvers.method import Unsuitable
 
 # In length scales. Here the condition number of φ is 6e4, and it grows like exp(e/2).
@@ -28,8 +26,21 @@ TILE_VALUES = 2**17
 _POWERS = np.arange(MAX_DEGREE + 1)
 
 
+def polynomials(z: FloatArray, count: int) -> FloatArray:
+    """T₀(z), T₁(z), ... as `count` rows, doubling each time by Tₘ₊ₖ = 2TₘTₖ − Tₘ₋ₖ."""
+    T = np.empty((max(count, 2), len(z)))
+    T[0], T[1] = 1.0, z
+    m = 1
+    while m + 1 < count:
+        more = min(m, count - 1 - m)
+        new = np.multiply(T[1 : more + 1], 2 * T[m], out=T[m + 1 : m + 1 + more])
+        new -= T[m - more : m][::-1]
+        m += more
+    return T[:count]
+
+
 @dataclass(frozen=True, eq=False)
-class Axis:
+class MercerAxis:
     """The expansion along one column of X. A constant column has e = 0 and a single function."""
 
     center: float
@@ -52,11 +63,11 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class MercerBasis:
     """Products of the axes' functions, in order of falling `log_size`."""
 
-    axes: tuple[Axis, ...]
-    degrees: NDArray[np.intp]  # (d, M)
+    axes: tuple[MercerAxis, ...]
+    degrees: Indices  # (d, M)
     log_size: FloatArray  # (M,): about the log of each function's largest term in the kernel
     log_d: FloatArray  # (M,)
     log_drop: float  # a function whose size is below λ·exp(log_drop) is left out
@@ -95,7 +106,10 @@ class Basis:
         return values.reshape(len(T), *coefficients.shape[1:])
 
 
-def kept_degrees(half_widths: FloatArray, log_least: float) -> tuple[NDArray[np.intp], FloatArray]:
+Axis, Basis = MercerAxis, MercerBasis  # the names in earlier pickles
+
+
+def kept_degrees(half_widths: FloatArray, log_least: float) -> tuple[Indices, FloatArray]:
     """The degrees and log sizes of the functions above `log_least`, without factorising anything.
 
     `half_widths` are in length scales. Raises `Unsuitable` beyond the method's limits.
@@ -125,7 +139,7 @@ def expand(
     log_lam: float,
     log_drop: float,
     wider: int = 0,
-) -> Basis:
+) -> MercerBasis:
     """The basis for λ down to `log_lam`, on the box rounded up to a grid and `wider` steps more.
 
     The grid lets samples from one distribution share a factorisation. Its step is about 1/degree²,
@@ -142,14 +156,9 @@ def expand(
             e = math.exp(2 * step * (math.ceil(math.log(r) / step) + wider))
             log_d, U, rows = _factors(e, rounded)
             U = U[: rows[count - 1], :count]
-        axes.append(Axis(float(middle), float(scale), e, log_d, U))
+        axes.append(MercerAxis(float(middle), float(scale), e, log_d, U))
     log_d = np.sum([axis.log_d[k] for axis, k in zip(axes, degrees, strict=True)], axis=0)
-    return Basis(tuple(axes), degrees, log_size, log_d, log_drop)
-
-
-def triangular_factor(A: FloatArray) -> FloatArray:
-    """R of A's unpivoted QR factorisation, with no more rows than A has."""
-    return np.asarray(np.linalg.qr(A, mode="r"))
+    return MercerBasis(tuple(axes), degrees, log_size, log_d, log_drop)
 
 
 def _log_sizes(r: float, log_least: float) -> FloatArray:
@@ -174,7 +183,7 @@ def _log_factorials() -> FloatArray:
 
 
 @lru_cache(maxsize=256)
-def _factors(e: float, count: int) -> tuple[FloatArray, FloatArray, NDArray[np.intp]]:
+def _factors(e: float, count: int) -> tuple[FloatArray, FloatArray, Indices]:
     """log D and U for `count` functions, and how many of U's rows the first k + 1 of them need.
 
     exp(ezz′) = Σₚ (eᵖ/p!) zᵖz′ᵖ = t(z)ᵀBBᵀt(z′), where column p of B is √(eᵖ/p!) · zᵖ in Chebyshev
@@ -191,7 +200,7 @@ def _factors(e: float, count: int) -> tuple[FloatArray, FloatArray, NDArray[np.i
         log_B -= log_factorial[abs(p - j) // 2] + log_factorial[(p + j) // 2]
         log_B[p < j] = -np.inf
         scale = log_B.max(axis=1, keepdims=True)
-        L = triangular_factor(np.exp(log_B - scale).T)[: count // 2].T
+        L = np.asarray(np.linalg.qr(np.exp(log_B - scale).T, mode="r"))[: count // 2].T
         own = scale[: count // 2, 0]
         log_d[parity::2] = own + np.log(np.abs(L.diagonal()))
         U[parity::2, parity::2] = np.exp(np.minimum(scale - own, 300)) * L / L.diagonal()

@@ -9,7 +9,7 @@ import numpy as np
 
 from solvers.arrays import EPS, FloatArray
 from solvers.kernels.gaussian import Gaussian
-from solvers.mercer.basis import TILE_VALUES, Basis, expand, kept_degrees
+from solvers.mercer.basis import TILE_VALUES, MercerBasis, expand, kept_degrees
 from solvers.mercer.least_squares import LeastSquares
 from solvers.method import FLOP, CheckedPredictor, Cost, Method, Solution, Unsuitable
 from solvers.problem import Problem
@@ -38,7 +38,7 @@ class _Extent(NamedTuple):
 class _Pair(NamedTuple):
     """The fit, and the one that checks it."""
 
-    bases: tuple[Basis, ...]
+    bases: tuple[MercerBasis, ...]
     coefficients: tuple[FloatArray, ...]  # each (M, k, lams)
 
     def compare(self, T: FloatArray, y_size: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -47,7 +47,7 @@ class _Pair(NamedTuple):
         Each point is judged by its own value, so that a fit which is huge near the ends cannot
         hide errors in the middle; a value near zero is judged by the size of the others.
         """
-        values, check = map(Basis.evaluate, self.bases, (T, T), self.coefficients)
+        values, check = map(MercerBasis.evaluate, self.bases, (T, T), self.coefficients)
         size = np.abs(values)
         size += np.minimum(size.mean(axis=0), y_size[:, None]) + 1e-300
         check -= values

@@ -3,17 +3,16 @@
 Each route returns c with shape (M, k, lams), and NaN for a λ at which it broke down.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from solvers.arrays import FloatArray, spans
-from solvers.mercer.basis import TILE_VALUES, Basis, triangular_factor
-from solvers.mercer.chebyshev import moments
+from solvers.arrays import FloatArray, Indices, spans
+from solvers.mercer.basis import TILE_VALUES, MercerBasis, polynomials
 from solvers.parallel.threads import share
 from solvers.problem import Problem, Rows
 
@@ -23,7 +22,7 @@ class LeastSquares:
     """One problem on one basis. Its routes, quickest first, are reduction, Cholesky and QR."""
 
     problem: Problem
-    basis: Basis
+    basis: MercerBasis
     total_weight: float
 
     def by_reduction(self, log_lam: FloatArray) -> FloatArray:
@@ -73,7 +72,7 @@ class LeastSquares:
         for X, y, root_w in self._distinct_rows(max(M, self.basis.tile_rows)):
             rows = np.hstack([self.basis.features(X).T, y])
             rows *= root_w[:, None] / np.sqrt(self.total_weight)
-            R = triangular_factor(np.vstack([R, rows]))
+            R = np.asarray(np.linalg.qr(np.vstack([R, rows]), mode="r"))
         R = np.pad(R, [(0, M + k - len(R)), (0, 0)])
 
         c = np.zeros((M, k, len(log_lam)))
@@ -151,7 +150,24 @@ class LeastSquares:
             yield Rows(X[some], sums[some] / weights[some, None], np.sqrt(weights[some]))
 
 
+def moments(z: FloatArray, values: FloatArray, count: int) -> FloatArray:
+    """Σᵢ values[c, i] · Tₚ(zᵢ) for p < `count`, with shape (count, len(values)).
+
+    Only about 2√count polynomials are evaluated: with p = aB + b, the sums of T_aB · T_b are one
+    matrix product, and T_aB+b = 2 T_aB T_b − T_aB−b.
+    """
+    B = min(count, math.isqrt(count * (len(values) + 1)) + 1)
+    low = polynomials(z, B + 1)
+    high = polynomials(low[B], -(-count // B))
+    products = (high[:, None] * values).reshape(-1, len(z)) @ low[:B].T
+    sums = products.reshape(len(high), len(values), B).transpose(0, 2, 1).copy()
+    sums[1:, 1:] *= 2
+    for a in range(1, len(high)):
+        sums[a, 1:] -= sums[a - 1, :0:-1]
+    return sums.reshape(-1, len(values))[:count]
+
+
 @lru_cache(maxsize=32)
-def _index_pairs(count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _index_pairs(count: int) -> tuple[Indices, Indices]:
     j = np.arange(count)
     return j[:, None] + j, abs(j[:, None] - j)

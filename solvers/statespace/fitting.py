@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-import solvers.statespace.scalar as scalar
 from solvers.arrays import EPS, FloatArray, Indices
 from solvers.linalg.probes import column_scales
 from solvers.method import Cost, Method, Solution
 from solvers.problem import Problem, Sizes
-from solvers.statespace.chain import Chain
+from solvers.statespace.chain import Chain, scalar_seconds, scalar_states
 from solvers.statespace.process import MAX_ORDER, Process, process_of
 from solvers.statespace.spline import Spline, stencil
 
@@ -31,7 +30,7 @@ def cost(problem: Problem) -> Cost:
     n, d, k, lams = problem.sizes
     p = process_of(problem.kernel, d).order
     if p == 1:
-        path = 5e-5 * lams + scalar.seconds(n * k * lams)
+        path = 5e-5 * lams + scalar_seconds(n * k * lams)
     else:
         path = lams * (2e-4 + n * p * p * (7e-8 + 5e-8 * k))
     return Cost(3e-4 + n * 6e-8 * p + path, needs(problem.sizes, p))
@@ -43,7 +42,7 @@ def solve(problem: Problem) -> Solution:
     scales = column_scales(np.einsum("ik,ik->k", y, y) / len(y))
     judge = _Judge(process, knots, scales)
     if process.order == 1:
-        states = scalar.smooth(process, knots, y, weights, problem.shifts)
+        states = scalar_states(process, knots, y, weights, problem.shifts)
         error = np.array([judge.error(one.T) for one in states.transpose(2, 0, 1)])
     else:
         chain = Chain(process, knots, weights)

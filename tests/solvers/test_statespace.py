@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
-import solvers.statespace.scalar as scalar
+import solvers.statespace.chain as chain
 from solvers import Gaussian, Matern, solve
 from solvers.auto import peak_bytes
 from solvers.kernels.brownian import Brownian
@@ -46,8 +46,8 @@ def test_a_weighted_path_matches_a_dense_solve(kernel, rows):
 
 @pytest.mark.parametrize("kernel", KERNELS[1:3], ids=str)
 def test_the_compiled_filter_matches_a_dense_solve(kernel, monkeypatch):
-    monkeypatch.setattr(scalar, "LOAD_SECONDS", 0)
-    monkeypatch.delattr(scalar, "_tridiagonal")
+    monkeypatch.setattr(chain, "LOAD_SECONDS", 0)
+    monkeypatch.delattr(chain, "_tridiagonal")
     assert_path_is_dense(kernel, *awkward())
 
 

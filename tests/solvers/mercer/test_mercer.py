@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import solvers
 from solvers.mercer.basis import expand
-from solvers.mercer.chebyshev import moments
+from solvers.mercer.least_squares import moments
 
 
 def exact(X, y, T, length_scale, log_lams, weights=None):

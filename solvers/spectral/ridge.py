@@ -1,5 +1,6 @@
-"""Ridge's cross-validation errors from one decomposition, for the estimators."""
+"""Ridge regression from one decomposition: its fits, and its cross-validation errors."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,11 +8,23 @@ from scipy.linalg import get_lapack_funcs
 
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, Indices, RealArray, column_sizes
+from solvers.method import Solution
 from solvers.parallel.threads import each
 from solvers.spectral.bases import KernelBasis
 from solvers.spectral.filters import RIDGE
 
 _RANKING_TOL = 1e-5  # enough to tell one λ's error from the next
+
+
+def ridge_on(basis: KernelBasis, Y: FloatArray, lam: FloatArray) -> Solution:
+    """The fits to Y at each λ, which may be 0."""
+    gains, error = basis.gains(RIDGE, lam), basis.error(RIDGE, lam)
+    scales = probes.column_scales(np.square(Y).mean(axis=0))
+    # Rounding acts like noise in y, which an interpolant passes on at its own size.
+    noise = probes.random_columns(basis.n) / math.sqrt(probes.DRAWS)
+    draws = basis.predictor(noise, gains * np.where(error < np.inf, error, 0))
+    witness = probes.Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
+    return Solution(basis.predictor(Y, gains), error, witness)
 
 
 def closed_form_errors(
