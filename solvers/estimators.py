@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from solvers.arrays import FloatArray, Indices, Mask, RealArray, floats, real_array
+from solvers.arrays import FloatArray, Indices, RealArray, floats, real_array
 from solvers.fit import AccuracyWarning, Fit, Part
 from solvers.kernels.base import Kernel, KernelLike, as_kernel
 from solvers.kernels.gaussian import Gaussian
@@ -24,11 +24,26 @@ from solvers.solving import checked_weights, solve
 from solvers.spectral.bases import KernelBasis, decomposition_bytes
 from solvers.spectral.filters import RIDGE
 from solvers.spectral.monomials import monomial_count
-from solvers.spectral.ridge import closed_form_errors, fold_errors, ridge_on
+from solvers.spectral.ridge import closed_form_errors, disjoint_folds, fold_errors, ridge_on
 from solvers.validation import Selection, held_out_loss
 
 _LAMS = np.logspace(-8, 1, 28)
 _STD_TOL = 1e-3  # a subtraction loses digits, and a standard deviation needs few
+
+
+class _Training(NamedTuple):
+    """Checked rows, with a decomposition on them if one is at hand."""
+
+    X: RealArray
+    y: RealArray
+    weights: RealArray | None
+    basis: KernelBasis | None = None
+
+    @property
+    def scaled_weights(self) -> FloatArray:
+        """The weights at mean 1, so that an integer weight equals repeated rows."""
+        w = self.weights
+        return np.ones(len(self.X)) if w is None else floats(w / w.mean(dtype=float))
 
 
 class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -99,23 +114,14 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
             )
         return Gaussian() if self.kernel is None else self.kernel
 
-    def _checked(
-        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None
-    ) -> tuple[RealArray, RealArray, RealArray | None]:
+    def _checked(self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> _Training:
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, accept_sparse="csr")
         n = np.shape(X)[0]
         weights = np.full(n, weights) if isinstance(weights, Real) else weights
-        return _dense(X), _dense(y), checked_weights(weights, n)
+        return _Training(_dense(X), _dense(y), checked_weights(weights, n))
 
-    def _solve(
-        self,
-        X: RealArray,
-        y: RealArray,
-        weights: RealArray | None,
-        lam: ArrayLike,
-        basis: KernelBasis | None = None,
-    ) -> Fit:
-        """`basis` is a decomposition on these rows, if one is at hand."""
+    def _solve(self, data: _Training, lam: ArrayLike) -> Fit:
+        X, y, weights, basis = data
         with np.errstate(divide="ignore"):
             log_lam = np.log(lam)
         if basis is not None and basis.error(RIDGE, lams := np.ravel(lam)).max() <= self.tol:
@@ -123,28 +129,22 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
             part = Part.of("direct", solution, np.arange(len(lams)), self.tol)
             error = solution.error.reshape(np.shape(lam))[()]
             return Fit(log_lam, error, [part], X.shape[1], y.shape[1:], None)
-        weights = None if weights is None else _rescaled(weights, len(X))
+        weights = None if weights is None else data.scaled_weights
         names = ("method", "tol", "seed", "rank", "centers", "memory")
         options = {name: getattr(self, name) for name in names}
         return solve(self._kernel(), X, y, log_lam, weights=weights, **options)
 
-    def _with_intercept(
-        self,
-        X: RealArray,
-        y: RealArray,
-        weights: RealArray | None,
-        lams: FloatArray,
-        basis: KernelBasis | None = None,
-    ) -> tuple[Predictor, FloatArray]:
+    def _with_intercept(self, data: _Training, lams: FloatArray) -> tuple[Predictor, FloatArray]:
         """The fits at each λ with a constant that is not penalised, and those constants, (k, λ).
 
         The constant is the one that leaves the residuals a weighted mean of 0.
         """
         if not lams.all():
             raise ValueError("At λ = 0 the intercept is not determined. Give a small positive λ.")
+        X, y, weights, _ = data
         level = np.average(y, axis=0, weights=weights)
         Y = np.column_stack([y - level, np.ones(len(y))])
-        fit = self._solve(X, Y, weights, lams, basis)
+        fit = self._solve(data._replace(y=Y), lams)
         residuals = Y[:, :, None] - fit.predict(X)
         means = np.average(residuals, axis=0, weights=weights)
         spread = np.sqrt(np.average(residuals[:, -1] ** 2, axis=0, weights=weights))
@@ -159,30 +159,24 @@ class _Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: igno
 
         return predict, constants + level[..., None]
 
-    def _fit_at(
-        self,
-        X: RealArray,
-        y: RealArray,
-        weights: RealArray | None,
-        lam: Any,
-        basis: KernelBasis | None = None,
-    ) -> Self:
+    def _fit_at(self, data: _Training, lam: float | FloatArray) -> Self:
         """`lam` is a number, or has one for each column of y."""
+        X, y = data.X, data.y
         groups, constants = [], np.zeros(y.shape[1:])
         for one in np.unique(lam).astype(float):
             columns: Any = np.flatnonzero(lam == one) if np.ndim(lam) else ...
             own = y[:, columns]
             if self.fit_intercept:
-                found = self._with_intercept(X, own, weights, np.array([one]), basis)[1]
+                found = self._with_intercept(data._replace(y=own), np.array([one]))[1]
                 constants[columns] = found.reshape(own.shape[1:])
                 own = own - constants[columns]
-            groups.append((columns, fit := self._solve(X, own, weights, one, basis)))
+            groups.append((columns, fit := self._solve(data._replace(y=own), one)))
             if np.isnan(fit.predict(X[:1])).any():
                 raise ValueError(f"lam={one:g} is too small to solve for these data. Raise it.")
         self.fit_: Fit | FitsByTarget = FitsByTarget(groups, y.shape[1:]) if np.ndim(lam) else fit
         self.intercept_, self._rows = constants[()] if self.fit_intercept else 0.0, None
         if 16 * 8 * X.size <= self.memory:
-            rows = np.array(X, float), _rescaled(weights, len(X))
+            rows = np.array(X, float), data.scaled_weights
             self._rows = as_kernel(self._kernel()), *rows, bool(self.fit_intercept)
         return self
 
@@ -207,11 +201,6 @@ class FitsByTarget:
         for columns, fit in self.groups:
             values[:, columns] = fit.predict(T)
         return values
-
-
-def _rescaled(weights: RealArray | None, n: int) -> FloatArray:
-    """To mean 1, so that an integer weight equals repeated rows."""
-    return np.ones(n) if weights is None else floats(weights / weights.mean(dtype=float))
 
 
 def _dense(array: Any) -> RealArray:
@@ -273,7 +262,7 @@ class KernelRidge(_Regressor):
         """X is (n, d), y is (n,) or (n, k), and `sample_weight` is (n,)."""
         if not (isinstance(self.lam, Real) and 0 <= float(self.lam) < np.inf):
             raise ValueError(f"lam must be a finite number, at least 0, not {self.lam!r}.")
-        return self._fit_at(*self._checked(X, y, sample_weight), self.lam)
+        return self._fit_at(self._checked(X, y, sample_weight), self.lam)
 
 
 class KernelRidgeCV(_Regressor):
@@ -351,15 +340,15 @@ class KernelRidgeCV(_Regressor):
         lams = real_array("lams", _LAMS if self.lams is None else self.lams).astype(float)
         if lams.ndim != 1 or not lams.size or lams.min() < 0:
             raise ValueError(f"lams must be a list of numbers, at least 0, not {self.lams!r}.")
-        X, y, weights = self._checked(X, y, sample_weight)
-        by_target, basis = self._cross_validated(X, y, weights, groups, lams)
-        own = self.lam_per_target and y.ndim == 2
+        data = self._checked(X, y, sample_weight)
+        by_target, basis = self._cross_validated(data, groups, lams)
+        own = self.lam_per_target and data.y.ndim == 2
         errors = by_target if own else by_target.mean(axis=0)
         if np.isnan(errors).all(axis=-1).any():
             raise ValueError("No λ in lams could be solved and scored. Give larger ones.")
         best = lams[np.nanargmin(errors, axis=-1)]
         self.lams_, self.cv_errors_, self.lam_ = lams, errors, best if own else float(best)
-        return self._fit_at(X, y, weights, self.lam_, basis)
+        return self._fit_at(data._replace(basis=basis), self.lam_)
 
     def get_metadata_routing(self) -> Any:
         """As in scikit-learn. `groups` is requested if the splitter requests it."""
@@ -370,12 +359,7 @@ class KernelRidgeCV(_Regressor):
         return request
 
     def _cross_validated(
-        self,
-        X: RealArray,
-        y: RealArray,
-        weights: RealArray | None,
-        groups: ArrayLike | None,
-        lams: FloatArray,
+        self, data: _Training, groups: ArrayLike | None, lams: FloatArray
     ) -> tuple[FloatArray, KernelBasis | None]:
         """The errors, (k, λ), and the decomposition that gave them, if one did."""
         name = self.cv if isinstance(self.cv, str) else None
@@ -383,7 +367,8 @@ class KernelRidgeCV(_Regressor):
             raise ValueError(f'cv must be a number, a splitter, "loo" or "gcv", not {name!r}.')
         cv = LeaveOneOut() if name else self.cv
         cv = KFold(cv, shuffle=True, random_state=self.seed) if isinstance(cv, Integral) else cv
-        Y, scaled = y.reshape(len(X), -1), _rescaled(weights, len(X))
+        X, y, weights, _ = data
+        Y, scaled = y.reshape(len(X), -1), data.scaled_weights
         errors, basis = np.full((Y.shape[1], len(lams)), np.nan), None
         splits = check_cv(cv).split(X, y, groups)
         needed = 2 * decomposition_bytes(len(X)) + 48 * Y.size
@@ -401,16 +386,16 @@ class KernelRidgeCV(_Regressor):
                 f"memory={1.01 * needed:.2e}."
             )
         elif decomposes and self._has_many_targets(X, errors.shape):
-            folds = _folds(splits := list(splits), scaled > 0)
+            folds = disjoint_folds(splits := list(splits), scaled > 0)
             if folds:
                 basis = KernelBasis(vetted(self._kernel(), X), floats(X), scaled)
                 errors = fold_errors(basis, *options, folds)
 
         def fit(train: Selection) -> Predictor:
-            rows = X[train], y[train], None if weights is None else weights[train], lams[left]
-            return (
-                self._with_intercept(*rows)[0] if self.fit_intercept else self._solve(*rows).predict
-            )
+            rows = _Training(X[train], y[train], None if weights is None else weights[train])
+            if self.fit_intercept:
+                return self._with_intercept(rows, lams[left])[0]
+            return self._solve(rows, lams[left]).predict
 
         if (left := np.isnan(errors).any(axis=0)).any() and name == "gcv":
             message = f"GCV is lost to rounding at λ ≤ {lams[left].max():g}, which are left out."
@@ -424,15 +409,3 @@ class KernelRidgeCV(_Regressor):
         (n, d), (k, lams) = X.shape, shape
         monomials = monomial_count(as_kernel(self._kernel()), d) or n
         return k > 1 and 4 * k * lams > n and 2 * monomials > n
-
-
-def _folds(splits: list[tuple[Selection, Selection]], live: Mask) -> list[Indices]:
-    """The held-out rows among the live ones, if each split trains on all the others; or none."""
-    folds = []
-    for train, held in splits:
-        counts = np.bincount(np.arange(len(live))[train], minlength=len(live))
-        inside = np.bincount(np.arange(len(live))[held], minlength=len(live))
-        if np.any(counts + inside != 1) or np.ptp(inside[live]) != 1:
-            return []
-        folds.append(np.flatnonzero(inside[live]))
-    return folds if sum(map(len, folds)) <= len(live) else []

@@ -50,7 +50,7 @@ class FilteredFit:
     @property
     def coefficients(self) -> Any:
         """α, of shape (n, …), with f̂(x) = K(x, X)·α."""
-        return self._on_all_rows(self._coefficients[:, 0])
+        return self._on_all_rows(self._basis.coefficients(self._y[:, None], self._gains)[:, 0])
 
     @property
     def norm2(self) -> Any:
@@ -94,10 +94,6 @@ class FilteredFit:
     @cached_property
     def _gains(self) -> FloatArray:
         return self._basis.gains(self._filter, np.ravel(self.lam))
-
-    @cached_property
-    def _coefficients(self) -> FloatArray:
-        return self._basis.coefficients(self._y[:, None], self._gains)
 
     @cached_property
     def _residuals(self) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -28,7 +28,7 @@ _ROWS_AT_ONCE = 2048
 
 
 class Basis:
-    """Rows of zero weight are left out of `X` and `weights`, and n stays."""
+    """Ψ and P for one sample. Rows of zero weight are left out of `X` and `weights`; n stays."""
 
     eigenvalues: FloatArray  # falling
     vectors: FloatArray
@@ -151,7 +151,7 @@ class Basis:
         return np.asarray(np.einsum("jl,jl->l", gains, (at.T @ at * covariance) @ gains))
 
     def _squared_rows(self, loads: FloatArray) -> FloatArray:
-        """Without the last modes, where they carry nothing at any point."""
+        """Each row's variance. The last modes are skipped, if they carry nothing at any point."""
         parts = loads**2 * self._covariance.diagonal()
         carry = (parts > 1e-18 * parts.sum(axis=1, keepdims=True)).any(axis=0)
         loads = loads[:, : (last := np.flatnonzero(carry).max(initial=0) + 1)]
@@ -162,7 +162,7 @@ class Basis:
         return self._weighted_covariance() if self.is_weighted else self._mode_noise()
 
     def coefficients(self, Y: FloatArray, gains: FloatArray) -> FloatArray:
-        """Of the kernel at `X`, or of the features: (m, k, λ)."""
+        """The coefficients of the kernel at `X`, or of the features: (m, k, λ)."""
         return np.tensordot(self.vectors, self.project(Y)[:, :, None] * gains[:, None], 1)
 
     def rkhs_norms2(self, y: FloatArray, gains: FloatArray) -> FloatArray:
@@ -333,7 +333,7 @@ def feature_basis(
     weights: FloatArray | None,
     kind: type[FeatureBasis] = FeatureBasis,
 ) -> Basis:
-    """From the smaller of ΦᵀWΦ and W^½ΦΦᵀW^½."""
+    """The basis of a feature map, from the smaller of ΦᵀWΦ and W^½ΦΦᵀW^½."""
     rows = len(X) if weights is None else np.count_nonzero(weights)
     if features(X[:1]).shape[1] < rows:
         return kind(features, X, weights)

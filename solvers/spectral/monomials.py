@@ -59,10 +59,8 @@ class Monomials:
         if not self.affine:
             return np.diag(self.widths)
         d, degree = len(self.center), self.factors.shape[1]
-        powers, k = (
-            (self.factors[:, :, None] == np.arange(d + 1)).sum(axis=1),
-            np.arange(degree + 1),
-        )
+        powers = (self.factors[:, :, None] == np.arange(d + 1)).sum(axis=1)
+        k = np.arange(degree + 1)
         factorials = np.cumprod(np.maximum(k, 1.0))
         binomials = np.array([[math.comb(a, b) for a in k] for b in k])
         M = np.sqrt(factorials[-1] / factorials[powers].prod(axis=1)) * np.ones((len(powers), 1))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 import solvers.linalg.probes as probes
-from solvers.arrays import FloatArray, Indices, RealArray, column_sizes
+from solvers.arrays import FloatArray, Indices, Mask, RealArray, column_sizes
 from solvers.method import Solution
 from solvers.parallel.threads import each
 from solvers.spectral.bases import KernelBasis
@@ -39,6 +39,18 @@ def closed_form_errors(
     return errors
 
 
+def disjoint_folds(splits: Sequence[tuple[Indices, Indices]], live: Mask) -> list[Indices]:
+    """The held-out rows among the live ones, if each split trains on all the others; or none."""
+    folds = []
+    for train, held in splits:
+        counts = np.bincount(np.arange(len(live))[train], minlength=len(live))
+        inside = np.bincount(np.arange(len(live))[held], minlength=len(live))
+        if np.any(counts + inside != 1) or np.ptp(inside[live]) != 1:
+            return []
+        folds.append(np.flatnonzero(inside[live]))
+    return folds if sum(map(len, folds)) <= len(live) else []
+
+
 def fold_errors(
     basis: KernelBasis,
     Y: FloatArray,
@@ -47,7 +59,7 @@ def fold_errors(
     intercept: bool,
     folds: Sequence[Indices],
 ) -> FloatArray:
-    """The same, with each fold of the basis's rows predicted from all its other rows.
+    """As `closed_form_errors`, with each fold of the basis's rows predicted from all the others.
 
     For B = (W^½KW^½ + penalty)⁻¹, a fold's weighted residuals are its block of B, inverted, times
     its part of BW^½Y. That block is often so well conditioned that single precision does.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, lapack, solve
 
-from solvers.arrays import FloatArray, floats, points, real_array
+from solvers.arrays import FloatArray, Mask, floats, points, real_array
 from solvers.kernels.base import KernelLike
 from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY
@@ -51,9 +51,7 @@ class Pool:
             return replace(found, error=found.error + gap)
         return found
 
-    def _at(
-        self, K: FloatArray, used: np.ndarray, ridges: FloatArray
-    ) -> tuple[Prediction, FloatArray]:
+    def _at(self, K: FloatArray, used: Mask, ridges: FloatArray) -> tuple[Prediction, FloatArray]:
         chances, y, noise = self.chances[used], self.y[used], self.sd[used] ** 2
         m, root, error = _effective_ridges(K[used], chances, ridges)
         A, odds = root.T @ root, (1 - chances) / chances
@@ -159,6 +157,5 @@ def predict_risk_pool(
     w = non_negative("weights", np.ones(M) if weights is None else weights, (M,))
     chances, sd, w = (np.pad(each, (0, t)) for each in (np.full(M, n / M), sd, w))
     masses = np.append(np.zeros(M), np.full(t, 1 / t)) if t else np.full(M, 1 / M)
-    return Pool(np.vstack([X, T]), floats(np.append(y, wanted)), chances, masses, sd, w).predict(
-        kernel, lam
-    )
+    pool = Pool(np.vstack([X, T]), floats(np.append(y, wanted)), chances, masses, sd, w)
+    return pool.predict(kernel, lam)

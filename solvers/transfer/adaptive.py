@@ -10,18 +10,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solvers.arrays import FloatArray, spans
+from solvers.arrays import FloatArray, Indices, Mask, spans
 from solvers.transfer.paths import Path, Ridge
-from solvers.validation import FitRows, Selection, fold_rows, held_out_loss
+from solvers.validation import Selection, fold_rows, held_out_loss
 
 Candidates = Callable[[int, int], FloatArray]
 """From the sample's n and d to its candidates."""
 Schedule = Callable[[FloatArray, FloatArray, int, int], FloatArray]
 """From C, a candidate, n and d to log λ. It broadcasts."""
-Score = Callable[[FitRows, FloatArray, FloatArray], FloatArray]
-"""From `fit(train)`, X and y to each setting's mean squared error, as by `held_out_loss`."""
 
 # A loss is wide when its log likelihood ratio, rows × log(loss / best), exceeds this. Each further
 # basis function adds about 1 ± 2.5 to that ratio, so it comes back to 0 once in 10⁴ times or so.
@@ -124,13 +121,9 @@ class Adaptive:
 
 @dataclass(frozen=True, eq=False)
 class CrossValidated:
-    """A learner with one setting: the C of `learner` whose held-out error is least.
-
-    `score` measures that error, by default over five interleaved folds.
-    """
+    """A learner with one setting: the C of `learner` whose error over five folds is least."""
 
     learner: Adaptive
-    score: Score | None = None
 
     def __call__(self, X: FloatArray, y: FloatArray) -> Chosen:
         y = y.reshape(len(X))
@@ -140,10 +133,7 @@ class CrossValidated:
             models.append(self.learner(X[train], y[train]))
             return models[-1]
 
-        if self.score is None:
-            loss = held_out_loss(fit, X, y, fold_rows(len(X)))
-        else:
-            loss = self.score(fit, X, y)
+        loss = held_out_loss(fit, X, y, fold_rows(len(X)))
         # Read after scoring, since predicting can raise a model's error.
         error = np.max([np.zeros(len(loss)), *(model.error for model in models)], axis=0)
         best = np.argmin(np.nan_to_num(loss, nan=np.inf))
@@ -154,7 +144,7 @@ class CrossValidated:
 
 def _validate(
     ridge: Ridge, X: FloatArray, y: FloatArray, log_lam: FloatArray
-) -> tuple[NDArray[np.intp], list[tuple[Path, int]], FloatArray]:
+) -> tuple[Indices, list[tuple[Path, int]], FloatArray]:
     """For each row of `log_lam`: the winner's position, its fit, and its `rival_error`.
 
     A rough candidate's λ can be too small for any solver. So λ is lowered in stages, with a trial
@@ -199,9 +189,7 @@ def _validate(
     return winners, fits, np.where(rivals | np.isinf(loss).all(1)[:, None], error, 0).max(axis=1)
 
 
-def could_win(
-    loss: FloatArray, error: FloatArray, best: FloatArray, y: FloatArray
-) -> NDArray[np.bool_]:
+def could_win(loss: FloatArray, error: FloatArray, best: FloatArray, y: FloatArray) -> Mask:
     """Whether each fit's relative `error` is enough to close its gap to the `best` loss."""
     with np.errstate(invalid="ignore"):
         gap = np.sqrt(loss) - np.sqrt(best)

@@ -1,7 +1,6 @@
 """Smoothness-adaptive transfer learning as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,7 +23,7 @@ from solvers.transfer.adaptive import (
     exponential_schedule,
 )
 from solvers.transfer.paths import Ridge
-from solvers.transfer.phases import Guarded, TwoPhase, guarded, two_phase
+from solvers.transfer.phases import Guarded, Learner, TwoPhase, guarded, two_phase
 
 MIN_ROWS = 4
 # With C=None, the C that are tried give the smoothest candidate these log λ.
@@ -172,7 +171,7 @@ class SATL(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", None)
         return _Source(source, names if hasattr(source, "feature_names_in_") else None)
 
-    def _learner(self, X: FloatArray) -> Callable[[FloatArray, FloatArray], Chosen]:
+    def _learner(self, X: FloatArray) -> Learner[Chosen]:
         n, d = X.shape
         kernel = self.kernel
         if kernel is None:

@@ -12,9 +12,10 @@ import numpy as np
 
 from solvers.arrays import FloatArray
 from solvers.method import Predictor
-from solvers.validation import FOLDS, fold_rows
+from solvers.validation import fold_rows
 
 Model = TypeVar("Model", bound=Predictor)
+Learner = Callable[[FloatArray, FloatArray], Model]
 
 
 @dataclass(frozen=True)
@@ -41,21 +42,14 @@ class Guarded(Generic[Model]):
 
 
 def two_phase(
-    learn: Callable[[FloatArray, FloatArray], Model],
-    source: Predictor,
-    X: FloatArray,
-    y: FloatArray,
+    learn: Learner[Model], source: Predictor, X: FloatArray, y: FloatArray
 ) -> TwoPhase[Model]:
     """Learn what the fitted `source` leaves unexplained on the target rows X, y."""
     return TwoPhase(source, learn(X, _residuals(y, source(X))))
 
 
 def guarded(
-    learn: Callable[[FloatArray, FloatArray], Model],
-    source: Predictor,
-    X: FloatArray,
-    y: FloatArray,
-    folds: int = FOLDS,
+    learn: Learner[Model], source: Predictor, X: FloatArray, y: FloatArray
 ) -> Guarded[Model]:
     """Mix the two-phase fit with the fit to the target alone, so that transfer does not hurt.
 
@@ -64,7 +58,7 @@ def guarded(
     base = source(X)
     residuals = _residuals(y, base)
     transferred, alone = base.copy(), np.empty_like(base)
-    for train, held in fold_rows(len(X), folds):
+    for train, held in fold_rows(len(X)):
         transferred[held] += learn(X[train], residuals[train])(X[held])
         alone[held] = learn(X[train], y[train])(X[held])
 

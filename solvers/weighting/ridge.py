@@ -79,7 +79,7 @@ class ImportanceWeightedRidge(KernelRidgeCV):
 
         X_target must be in the units of X: give a Pipeline `transform_input=["X_target"]`.
         """
-        rows, y, _ = self._checked(X, y, None)
+        rows, y, *_ = self._checked(X, y, None)
         weights = ImportanceWeights(np.ones(len(rows)))
         if X_target is not None:
             weights = importance_weights(

@@ -56,8 +56,10 @@ def test_weight_in_one_fold_alone_is_refused():
 
 
 @pytest.mark.parametrize("best", range(3))
-def test_a_learner_takes_the_setting_that_its_score_prefers(best):
+def test_a_learner_takes_the_setting_that_its_score_prefers(best, monkeypatch):
+    losses = 1.0 + (np.arange(3) != best)
+    monkeypatch.setattr("solvers.transfer.adaptive.held_out_loss", lambda *_: losses)
     learner = Adaptive(Ridge(Gaussian(0.5)), np.array([0.5, 1, 2]))
-    chosen = CrossValidated(learner, lambda fit, X, y: 1.0 + (np.arange(3) != best))(X, Y[:, 0])
+    chosen = CrossValidated(learner)(X, Y[:, 0])
     assert chosen.C.item() == learner.C[best]
     assert_allclose(chosen(X)[:, 0], learner(X, Y[:, 0])(X)[:, best])
