@@ -40,6 +40,16 @@ def check_setting(n: float, lam: float, noise: float, tail: float = 0.0) -> None
             raise ValueError(f"{name} must be one finite number, at least 0, and n above it.")
 
 
+def checked_spectrum(
+    eigenvalues: ArrayLike, coefficients: ArrayLike, multiplicities: ArrayLike | None
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """μ, c² and the dimension of each eigenspace."""
+    mu = non_negative("eigenvalues", eigenvalues)
+    powers = non_negative("coefficients", real_array("coefficients", coefficients) ** 2.0, mu.shape)
+    counts = np.ones_like(mu) if multiplicities is None else multiplicities
+    return mu, powers, non_negative("multiplicities", counts, mu.shape)
+
+
 def predict_risk(
     eigenvalues: ArrayLike,
     coefficients: ArrayLike,
@@ -82,13 +92,7 @@ def predict_risk(
     >>> round(predicted.variance, 6)
     0.5
     """
-    mu = non_negative("eigenvalues", eigenvalues)
-    powers = non_negative(
-        "coefficients", np.square(real_array("coefficients", coefficients)), mu.shape
-    )
-    counts = np.ones_like(mu)
-    if multiplicities is not None:
-        counts = non_negative("multiplicities", multiplicities, mu.shape)
+    mu, powers, counts = checked_spectrum(eigenvalues, coefficients, multiplicities)
     check_setting(n, lam, noise, tail)
     kappa = effective_ridge(mu, counts, n, np.full(1, n * lam + tail))
     total = np.where(mu > 0, mu + kappa, 1)

@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import real_array, require_positive
-from solvers.theory.equivalents import Prediction, check_setting, non_negative
+from solvers.arrays import require_positive
+from solvers.theory.equivalents import Prediction, check_setting, checked_spectrum
 
 
 def predict_risk_features(
@@ -48,10 +47,7 @@ def predict_risk_features(
     """
     from scipy.optimize import brentq
 
-    mu = non_negative("eigenvalues", eigenvalues)
-    powers = non_negative("coefficients", real_array("coefficients", coefficients) ** 2.0, mu.shape)
-    counts = np.ones_like(mu) if multiplicities is None else multiplicities
-    counts = non_negative("multiplicities", counts, mu.shape)
+    mu, powers, counts = checked_spectrum(eigenvalues, coefficients, multiplicities)
     check_setting(n, lam, noise, tail)
     require_positive("rank", rank)
     p, fewer = rank, min(n, rank)

@@ -110,3 +110,8 @@ def test_what_is_wrong_is_named():
         solvers.predict_risk_shifted([[1, 2], [2, 1]], [1, 1], 5, 1, 1)
     with pytest.raises(ValueError, match="must have shape"):
         solvers.predict_risk_shifted([1, 2], [1, 1, 1], 5, 1, 1)
+
+
+def test_integer_coefficients_do_not_overflow_when_squared():
+    unlearnt = solvers.predict_risk([0.0], np.array([100_000], np.int32), n=10, lam=1, noise=0)
+    assert unlearnt.bias2 == 1e10
