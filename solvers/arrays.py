@@ -77,11 +77,11 @@ def column_sizes(V: FloatArray) -> FloatArray:
     return np.asarray(np.abs(V).max(axis=0, initial=0) + 1e-300)
 
 
-def column_names(table: Any) -> tuple[Any, ...] | None:
+def column_names(table: object) -> tuple[object, ...] | None:
     return tuple(table.columns) if hasattr(table, "columns") else None
 
 
-def require_columns(name: str, table: Any, expected: tuple[Any, ...] | None) -> None:
+def require_columns(name: str, table: object, expected: tuple[object, ...] | None) -> None:
     """Columns are matched by position, so a data frame must have them in the same order."""
     found = column_names(table)
     if found is not None and expected is not None and found != expected:

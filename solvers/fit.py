@@ -112,7 +112,7 @@ class Fit:
     _parts: Sequence[Part] = field(repr=False)
     _d: int = field(repr=False)
     _y_shape: tuple[int, ...] = field(repr=False)  # () or (k,)
-    _columns: tuple[Any, ...] | None = field(repr=False)
+    _columns: tuple[object, ...] | None = field(repr=False)
 
     @property
     def method(self) -> str:

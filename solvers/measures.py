@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, floats, points, real_array, require_positive
+from solvers.arrays import (
+    FloatArray,
+    column_names,
+    floats,
+    points,
+    real_array,
+    require_columns,
+    require_positive,
+)
 from solvers.fit import AccuracyWarning
 from solvers.kernels.base import KernelLike
 from solvers.kernels.vetting import vetted
@@ -31,9 +39,11 @@ class FilteredFit:
     _filter: Filter
     lam: Any
     _tol: float = np.inf
+    _columns: tuple[object, ...] | None = None
 
     def predict(self, T: ArrayLike) -> FloatArray:
         """The values at T, (t, d), with shape (t[, len(lam)])."""
+        require_columns("T", T, self._columns)
         T = floats(points("T", T, self._basis.X.shape[1]))
         if isinstance(self._basis, KernelBasis) and self._basis.kernel.user_code is None:
             values = self._basis.predictor(self._y[:, None], self._gains)(T)
@@ -118,6 +128,7 @@ class Decomposition:
     """What `decompose` returns."""
 
     _basis: KernelBasis
+    _columns: tuple[object, ...] | None = None
 
     @property
     def eigenvalues(self) -> FloatArray:
@@ -157,7 +168,8 @@ class Decomposition:
         if lams.ndim > 1 or not lams.size or lams.min() < 0:
             raise ValueError(f"lam must be a number, at least 0, or a list of them, not {lam!r}.")
         require_positive("tol", tol)
-        fit = FilteredFit(self._basis, y.copy(), named_filter(filter, step, order), lams[()], tol)
+        named = named_filter(filter, step, order)
+        fit = FilteredFit(self._basis, y.copy(), named, lams[()], tol, self._columns)
         if (missed := ~(np.ravel(fit.error) <= tol)).any():
             message = (
                 f"Rounding may leave an error above tol={tol:g} at lam = "
@@ -195,7 +207,7 @@ def decompose(
     >>> fit.dof.round(1)
     array([50. , 17.4])
     """
-    X = floats(points("X", X))
+    columns, X = column_names(X), floats(points("X", X))
     if not len(X):
         raise ValueError("X has no rows.")
     if (needed := decomposition_bytes(len(X))) > memory:
@@ -204,6 +216,5 @@ def decompose(
             f"{memory / 1e9:.3g} GB. Raise it, or use `solve` for ridge regression."
         )
     given = checked_weights(weights, len(X))
-    return Decomposition(
-        KernelBasis(vetted(kernel, X), X, None if given is None else floats(given))
-    )
+    basis = KernelBasis(vetted(kernel, X), X, None if given is None else floats(given))
+    return Decomposition(basis, columns)

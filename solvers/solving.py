@@ -131,6 +131,7 @@ def solve_quietly(
     """`solve` without its warning, for a caller that reads `fit.error` itself."""
     columns, log_lam = column_names(X), _log_lam(log_lam)
     require_columns("at", at, columns)
+    require_columns("centers", centers, columns)
     require_positive("tol", tol)
     require_positive("memory", memory)
     rows = None

@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, lapack, solve
 
-from solvers.arrays import FloatArray, Mask, floats, points, real_array
+from solvers.arrays import (
+    FloatArray,
+    Mask,
+    column_names,
+    floats,
+    points,
+    real_array,
+    require_columns,
+)
 from solvers.kernels.base import KernelLike
 from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY
@@ -141,6 +149,7 @@ def predict_risk_pool(
     >>> round(pool.risk, 1)  # 20/(n − 21)
     0.5
     """
+    require_columns("X_test", X_test, column_names(X))
     X = floats(points("X", X))
     if (X_test is None) != (y_test is None):
         raise ValueError("Give both X_test and y_test, or neither.")
