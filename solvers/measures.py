@@ -58,7 +58,7 @@ class FilteredFit:
         return np.asarray(self._shaped(values[:, 0]))
 
     @property
-    def coefficients(self) -> Any:
+    def coefficients(self) -> FloatArray:
         """α, of shape (n, …), with f̂(x) = K(x, X)·α."""
         return self._on_all_rows(self._basis.coefficients(self._y[:, None], self._gains)[:, 0])
 
@@ -68,7 +68,7 @@ class FilteredFit:
         return self._shaped(self._basis.rkhs_norms2(self._y, self._gains))
 
     @property
-    def leverages(self) -> Any:
+    def leverages(self) -> FloatArray:
         """The diagonal of H, of shape (n, …)."""
         _, complements, scale = self._residuals
         return self._on_all_rows(1 - scale * complements)
@@ -114,10 +114,10 @@ class FilteredFit:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._shaped(weights @ np.square(residuals / divisor) / weights.sum())
 
-    def _on_all_rows(self, values: FloatArray) -> Any:
+    def _on_all_rows(self, values: FloatArray) -> FloatArray:
         padded = np.zeros((self._basis.n, values.shape[1]))
         padded[self._basis.live] = values
-        return self._shaped(padded)
+        return np.asarray(self._shaped(padded))
 
     def _shaped(self, values: FloatArray) -> Any:
         return values.reshape(values.shape[:-1] + np.shape(self.lam))[()]

@@ -116,7 +116,7 @@ class Problem:
             return np.sort(rng.choice(count, min(size, count), replace=False))
 
         if self.lazy:
-            return Rows.of(*self.lazy.take(self.lazy.live_rows(ranks(int(self.lazy.live.sum())))))
+            return Rows.of(*self.lazy.take(ranks(int(self.lazy.live.sum()))))
         if self.weights is None or self.weights.all():
             return self.rows(ranks(self.n))
         live = np.flatnonzero(self.weights)

@@ -131,22 +131,16 @@ class LazyRows:
         """`function(block, its number, *shared)` for each block, in order."""
         return self._run(function, {i: i for i in range(len(self._edges) - 1)}, *shared)
 
-    def take(self, indices: Indices) -> Block:
-        """The rows at these rising indices. Only the blocks that hold them are read."""
-        if (key := indices.tobytes()) not in self._taken:
-            blocks = list(self._run(_take, _by_block(indices, self._edges)))
-            X, y, weights = zip(*blocks, strict=True)
+    def take(self, ranks: Indices) -> Block:
+        """The rows at these rising ranks among those of positive weight. No other block is read."""
+        if (key := ranks.tobytes()) not in self._taken:
+            starts = np.cumsum(self.live) - self.live
+            parts = np.split(ranks, np.searchsorted(ranks, starts[1:]))
+            within = {i: part - starts[i] for i, part in enumerate(parts) if len(part)}
+            X, y, weights = zip(*self._run(_take, within), strict=True)
             joined = None if weights[0] is None else np.concatenate(weights)
             self._taken[key] = Block(np.vstack(X), np.vstack(y), joined)
         return self._taken[key]
-
-    def live_rows(self, ranks: Indices) -> Indices:
-        """The indices of the rows that have these rising ranks among those of positive weight."""
-        if self.live.sum() == self.n:
-            return ranks
-        wanted = _by_block(ranks, np.append(0, np.cumsum(self.live)))
-        found = zip(wanted, self._run(_live_rows, wanted), strict=True)
-        return np.concatenate([self._edges[i] + rows for i, rows in found])
 
     def gather(self) -> Block:
         """All the rows."""
@@ -167,7 +161,7 @@ class LazyRows:
         scattered = [Scattered(value) for value in shared]
         return Workers(self._client).run(read_block, [(*call, *scattered) for call in calls])
 
-    def _source(self, i: int) -> Any:
+    def _source(self, i: int) -> Computed | list[_Slice | RealArray]:
         rows = slice(int(self._edges[i]), int(self._edges[i + 1]))
         if self._joined is not None:
             return Computed(self._joined, (slice(None), rows))
@@ -177,7 +171,7 @@ class LazyRows:
 
 
 def read_block(
-    source: Any, widths: list[int], function: Callable[..., Result], *arguments: Any
+    source: Any, widths: list[int], function: Callable[..., Result], *arguments: object
 ) -> Result:
     if isinstance(source, list):
         parts = [part.array[part.rows] if isinstance(part, _Slice) else part for part in source]
@@ -197,12 +191,6 @@ def _merged(ends: Indices, least: int) -> Indices:
     return np.array(edges)
 
 
-def _by_block(indices: Indices, edges: Indices) -> dict[int, Indices]:
-    """For each block that holds some of these rising indices, their positions within it."""
-    parts = np.split(indices, np.searchsorted(indices, edges[1:-1]))
-    return {i: part - edges[i] for i, part in enumerate(parts) if len(part)}
-
-
 def _examine(block: Block, number: int, n: int) -> tuple[Survey, int, FloatArray, float]:
     X, y, weights = real_array("X", block.X), real_array("y", block.y), block.weights
     live, largest = len(X), 1.0
@@ -215,14 +203,10 @@ def _examine(block: Block, number: int, n: int) -> tuple[Survey, int, FloatArray
         return Survey.of(X, y, weights, n), live, sizes, largest
 
 
-def _take(block: Block, rows: Indices) -> Block:
+def _take(block: Block, ranks: Indices) -> Block:
     X, y, weights = block
+    rows = ranks if weights is None else np.flatnonzero(weights)[ranks]
     return Block(X[rows], y[rows], None if weights is None else weights[rows])
-
-
-def _live_rows(block: Block, ranks: Indices) -> Indices:
-    assert block.weights is not None
-    return np.flatnonzero(block.weights)[ranks]
 
 
 def _same(block: Block, number: int) -> Block:

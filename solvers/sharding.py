@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Shards:
             size = max(_MIN_ROWS, math.ceil(problem.n / (threads * rounds)))
             self._shards = [Scattered(_shard(problem, rows)) for rows in spans(problem.n, size)]
 
-    def map(self, function: Callable[..., Result], *shared: Any) -> Iterator[Result]:
+    def map(self, function: Callable[..., Result], *shared: object) -> Iterator[Result]:
         """`function(shard, *shared)` for each shard in order. A result may be read-only.
 
         A shard is a `Problem` in memory. Its n is its own, and all its weights may be zero.
@@ -56,7 +56,7 @@ def _shard(problem: Problem, rows: slice) -> Problem:
 
 
 def _on_block(
-    block: Block, number: int, bare: Problem, function: Callable[..., Result], *shared: Any
+    block: Block, number: int, bare: Problem, function: Callable[..., Result], *shared: object
 ) -> Result:
     return function(
         replace(bare, X=block.X, y=block.y, weights=block.weights, shard=number), *shared

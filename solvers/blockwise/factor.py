@@ -6,7 +6,6 @@ Tropp and Webber, arXiv 2304.12465.
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh, lapack
@@ -114,7 +113,7 @@ class SpreadFactor:
     def times(self, S: FloatArray) -> FloatArray:
         return np.vstack(self._call("times", [(sent(S),)] * len(self._rows)))
 
-    def _call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[FloatArray]:
+    def _call(self, method: str, arguments: Sequence[tuple[object, ...]]) -> list[FloatArray]:
         for _ in range(_ATTEMPTS):
             pairs = zip(self._parts, arguments, strict=True)
             calls = [(part, self.rank, method, *own) for part, own in pairs]
@@ -130,7 +129,9 @@ class SpreadFactor:
         )
 
 
-def make_factor(recipe: tuple[Any, ...], blocks: Sequence[Pivots]) -> LocalFactor:
+def make_factor(
+    recipe: tuple[Kernel, FloatArray, FloatArray, int], blocks: Sequence[Pivots]
+) -> LocalFactor:
     factor = LocalFactor(*recipe)
     for pivots in blocks:
         factor.extend(pivots)
@@ -138,7 +139,7 @@ def make_factor(recipe: tuple[Any, ...], blocks: Sequence[Pivots]) -> LocalFacto
 
 
 def blockwise_factor(
-    factor: LocalFactor, rank: int, method: str, *arguments: Any
+    factor: LocalFactor, rank: int, method: str, *arguments: object
 ) -> FloatArray | None:
     """The method's result, or None if the factor was lost and has been made again too short."""
     return getattr(factor, method)(*arguments) if factor.rank >= rank else None

@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
+from solvers.arrays import RealArray as Array
 from solvers.linalg.compiling import vectorised
+
+Gain = tuple[float, ...]
 
 ROWS = 4  # that are worked on together; callers pad to a multiple of this
 
@@ -45,16 +48,16 @@ def constants(d: int, factor: tuple[float, ...], float32: bool) -> dict[str, Any
     }
 
 
-def _half_to_the(degree: int) -> Any:
+def _half_to_the(degree: int) -> Array:
     """Taylor's series of 2^(−f), with its higher terms folded in by Chebyshev economisation."""
     taylor = np.array([(-math.log(2)) ** k / math.factorial(k) for k in range(20)])
     higher = Polynomial(np.where(np.arange(20) > degree, taylor, 0))
     folded = higher.convert([-0.5, 0.5], Chebyshev).cutdeg(degree).convert(kind=Polynomial)
-    return taylor[: degree + 1] + folded.coef
+    return np.asarray(taylor[: degree + 1] + folded.coef)
 
 
 @vectorised
-def _squares(points: Any, tile: Any, count: int, gain: Any, out: Any) -> None:
+def _squares(points: Array, tile: Array, count: int, gain: Gain, out: Array) -> None:
     """s for two points, whose coordinates are as many as stay in registers."""
     for j in range(count):
         first = second = REAL(0)
@@ -81,7 +84,9 @@ def _entry(s: Any) -> Any:
 
 
 @vectorised
-def _strip(points: Any, tile: Any, count: int, gain: Any, v: Any, u: Any, Ku: Any, K: Any) -> Any:
+def _strip(
+    points: Array, tile: Array, count: int, gain: Gain, v: Array, u: Array, Ku: Array, K: Array
+) -> Any:
     """K·v for `ROWS` points against a tile. It adds Kᵀu to `Ku` under `MIRROR`, or else leaves K.
 
     The distances have a loop of their own: in one long loop each step waits for the last.
@@ -103,7 +108,14 @@ def _strip(points: Any, tile: Any, count: int, gain: Any, v: Any, u: Any, Ku: An
 
 @vectorised
 def product(
-    points: Any, tiles: Any, gain: Any, v: Any, u: Any, Kv: Any, Ku: Any, scratch: Any
+    points: Array,
+    tiles: Array,
+    gain: Gain,
+    v: Array,
+    u: Array,
+    Kv: Array,
+    Ku: Array,
+    scratch: Array,
 ) -> None:
     """Add K·v to `Kv`; and under `MIRROR`, Kᵀu to `Ku`. `scratch` is (2, ROWS·WIDTH) zeros."""
     K, sums = scratch[0], scratch[1]
@@ -120,7 +132,14 @@ def product(
 
 @vectorised
 def normal_product(
-    points: Any, tiles: Any, gain: Any, v: Any, w: Any, y: Any, out: Any, scratch: Any
+    points: Array,
+    tiles: Array,
+    gain: Gain,
+    v: Array,
+    w: Array,
+    y: Array,
+    out: Array,
+    scratch: Array,
 ) -> None:
     """Add Kᵀ(w·Kv + y) to `out`. `scratch` is (tiles, ROWS·WIDTH)."""
     u = np.empty(ROWS, out.dtype)
@@ -140,7 +159,7 @@ def normal_product(
 
 
 @vectorised
-def fill(points: Any, tiles: Any, gain: Any, out: Any, scratch: Any) -> None:
+def fill(points: Array, tiles: Array, gain: Gain, out: Array, scratch: Array) -> None:
     """Write K to `out`, which leaves out the padding. `scratch` is (ROWS·WIDTH,)."""
     rows, columns = out.shape
     for t in range(len(tiles)):
@@ -153,7 +172,9 @@ def fill(points: Any, tiles: Any, gain: Any, out: Any, scratch: Any) -> None:
 
 
 @vectorised
-def kept_product(tiles: Any, V: Any, U: Any, KV: Any, KU: Any, mirrored: int, sums: Any) -> None:
+def kept_product(
+    tiles: Array, V: Array, U: Array, KV: Array, KU: Array, mirrored: int, sums: Array
+) -> None:
     """Add K·V to `KV`, and for the first `mirrored` tiles Kᵀ·U to `KU`, reading K once.
 
     K is a row of square tiles. V and `KU` are (tiles, k, WIDTH); the others are (k, WIDTH).

@@ -113,8 +113,7 @@ class System:
         """The relative residual, or the relative change that z would make at the probes."""
         change = np.linalg.norm(self.K_probes @ z, axis=0) / math.sqrt(len(self.K_probes))
         change = probes.relative(change, (self.K_probes @ x)[:, None])
-        error: FloatArray = np.maximum(np.sqrt(_dots(r, r)) / sizes, change)
-        return error
+        return np.maximum(np.sqrt(_dots(r, r)) / sizes, change)
 
 
 def _dots(A: FloatArray, B: FloatArray) -> FloatArray:

@@ -24,7 +24,7 @@ _USABLE, _AT_REST = 0.65, 3e8  # of a worker's limit; and the bytes that its lib
 class Scattered:
     """A value that is sent to the cluster once, and again only if every copy is lost."""
 
-    value: Any
+    value: object
     future: Any = None
 
 
@@ -44,12 +44,12 @@ class Resident:
     """
 
     make: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    arguments: tuple[object, ...]
     future: Any = None
     home: str = ""
 
 
-def sent(value: Any) -> Any:
+def sent(value: object) -> object:
     """An argument for one round of calls. Scattering takes a round trip, so a small one is not."""
     parts = value if isinstance(value, tuple) else (value,)
     return Scattered(value) if sum(getattr(part, "nbytes", 0) for part in parts) > _SMALL else value
@@ -111,7 +111,7 @@ class Workers:
                     for part in calls[done]:
                         _forget(part)
 
-    def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], to: str) -> Any:
+    def _submit(self, function: Callable[..., Any], arguments: Sequence[object], to: str) -> Any:
         follows_data = any(isinstance(part, Computed) for part in arguments)
         return self._client.submit(
             _task(),
@@ -129,7 +129,7 @@ class Workers:
         keys = [f"{function.__name__}-{uuid4().hex}" for _ in calls]
         return list(self._client.map(_task(), *zip(*packed, strict=True), key=keys))
 
-    def _send(self, argument: Any, to: str) -> Any:
+    def _send(self, argument: object, to: str) -> object:
         """A `Scattered` value goes to one worker, and any other fetches it from there.
 
         Dask's own `broadcast` never returns if a worker dies during it.

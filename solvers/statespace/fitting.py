@@ -123,8 +123,7 @@ class _Judge:
         return worst if math.isfinite(worst) else math.inf
 
     def _terms(self, states: FloatArray) -> FloatArray:
-        terms: FloatArray = states[:, self._where] * self._factors / self.scales[:, None]
-        return terms
+        return states[:, self._where] * self._factors / self.scales[:, None]
 
 
 def _refined(chain: Chain, B: FloatArray, judge: _Judge, tol: float) -> tuple[FloatArray, float]:

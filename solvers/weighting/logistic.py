@@ -9,7 +9,6 @@ Where most terms are needed, two fitted Gaussians give the same quadratic with l
 ratio is used if it tells target from source as well, to within chance.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -141,7 +140,9 @@ def _newton(
     for _ in range(100):
         p = expit(logit)
         gradient, hessian = penalty * coef, np.diag(penalty)
-        for rows, block in _blocks(Z, terms):
+        for rows in spans(Z.shape[1], BLOCK_ROWS):
+            block = Z[terms[0], rows]
+            block *= Z[terms[1], rows]
             gradient += block @ (p[rows] - is_target[rows])
             block *= np.sqrt(p[rows] * (1 - p[rows]))
             hessian += block @ block.T
@@ -158,12 +159,3 @@ def _newton(
         if step @ gradient < 0.1:  # that step was a third of a standard error at most
             break
     return coef, logit
-
-
-def _blocks(Z: FloatArray, terms: tuple[Indices, ...]) -> Iterator[tuple[slice, FloatArray]]:
-    """The terms' values, shape (terms, rows), for a few rows at a time."""
-    first, second = terms
-    for rows in spans(Z.shape[1], BLOCK_ROWS):
-        block = Z[first, rows]
-        block *= Z[second, rows]
-        yield rows, block
