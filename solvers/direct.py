@@ -8,6 +8,7 @@ from solvers.arrays import FloatArray, spans
 from solvers.fit import Expansion
 from solvers.kernels.base import TILE, Kernel
 from solvers.kernels.vetting import entry_rounding
+from solvers.linalg.witness import Witness, scaled
 from solvers.method import Cost, Method, Solution
 from solvers.parallel.threads import each
 from solvers.problem import Problem, Sizes
@@ -41,8 +42,8 @@ def solve(problem: Problem) -> Solution:
     )
     coefficients = a * root_w[:, None, None]
     coefficients *= scales[:, None]
-    draws, X = probes.scaled(draws, K_probes, error) * root_w[:, None, None], X.copy()
-    witness = probes.Witness(Expansion(problem.kernel, X, draws), scales, size)
+    draws, X = scaled(draws, K_probes, error) * root_w[:, None, None], X.copy()
+    witness = Witness(Expansion(problem.kernel, X, draws), scales, size)
     return Solution(Expansion(problem.kernel, X, coefficients), error, witness)
 
 

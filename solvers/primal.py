@@ -7,6 +7,7 @@ import numpy as np
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, spans
 from solvers.kernels.base import Kernel
+from solvers.linalg.witness import Witness, scaled
 from solvers.method import FLOP, Cost, Method, Solution, Unsuitable
 from solvers.problem import Problem
 from solvers.sharding import Shards
@@ -61,8 +62,8 @@ def solve(problem: Problem) -> Solution:
     noise *= math.sqrt(problem.mean_weight * len(scales) / p)
     error = modes.error(gains) * (1 + probes.relative(noise, at_probes))
     error[np.isnan(error)] = np.inf
-    draws = Polynomials(monomials, probes.scaled(moved, P, error))
-    witness = probes.Witness(draws, scales, probes.size(at_probes))
+    draws = Polynomials(monomials, scaled(moved, P, error))
+    witness = Witness(draws, scales, probes.size(at_probes))
     return Solution(Polynomials(monomials, coefficients), error, witness)
 
 

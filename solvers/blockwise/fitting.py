@@ -16,6 +16,7 @@ from solvers.linalg.kept import Keeper, processes
 from solvers.linalg.pivoting import BLOCK, PivotedCholesky
 from solvers.linalg.routes import Route
 from solvers.linalg.spectrum import Spectrum
+from solvers.linalg.witness import Witness, scaled
 from solvers.method import Cost, Method, Solution
 from solvers.parallel.spreading import Workers
 from solvers.parallel.threads import own_threads
@@ -51,7 +52,7 @@ def solve(problem: Problem) -> Solution:
                 plan, rows, scales, coefficients, resolved
             )
     X = rows.X.copy()
-    witness = probes.Witness(Expansion(problem.kernel, X, draws), scales, size)
+    witness = Witness(Expansion(problem.kernel, X, draws), scales, size)
     return Solution(Expansion(problem.kernel, X, coefficients), error, witness)
 
 
@@ -101,8 +102,8 @@ def _solve(
     error = np.maximum(
         residual / (np.linalg.norm(B) + 1e-300), probes.relative(change + rounding, at_probes)
     )
-    draws = probes.scaled(steps, K_probes, probes.relative(change, at_probes))
-    draws += probes.scaled(moved, K_probes, probes.relative(rounding, at_probes))
+    draws = scaled(steps, K_probes, probes.relative(change, at_probes))
+    draws += scaled(moved, K_probes, probes.relative(rounding, at_probes))
     draws *= root_w[:, :, None]
     return np.where(np.isnan(error), np.inf, error), draws, probes.size(at_probes)
 

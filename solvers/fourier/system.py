@@ -14,7 +14,7 @@ import numpy as np
 from solvers.arrays import EPS, FloatArray, Indices, RealArray
 from solvers.fourier.density import Density
 from solvers.fourier.grid import FourierGrid, Map
-from solvers.linalg.probes import dilution
+from solvers.linalg.witness import dilution
 
 MAX_STEPS = 1500
 _SHELL = 0.75  # of the highest mode: the modes above this show what those beyond it would add

@@ -1,4 +1,4 @@
-"""How a method estimates the error of its own predictions: at some probes, and then anywhere.
+"""The points at which a method estimates the error of its own predictions.
 
 A fit can be right at every row and wrong between them, and it is worst where the rows are few. So
 a third of the probes are among the bulk of the data, and the rest are in and around its gaps. If
@@ -6,13 +6,11 @@ the points at which it will predict are known, they take half of those places.
 """
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from solvers.arrays import FloatArray, Indices
-from solvers.method import Predictor
 
 PROBES = 96
 BULK = 32  # the first probes; half of them are rows
@@ -173,33 +171,3 @@ def relative(error: FloatArray, at_probes: FloatArray) -> FloatArray:
     """An error over the `size` of the predictions. It is infinite where either is NaN."""
     ratio = error / size(at_probes)
     return np.where(np.isnan(ratio), np.inf, ratio)
-
-
-def scaled(draws: FloatArray, K_probes: FloatArray, error: FloatArray) -> FloatArray:
-    """Coefficients (m, draws, lams), scaled so that `K_probes` times them has the size `error`."""
-    sizes = norms(np.tensordot(K_probes, draws, 1)) / math.sqrt(len(K_probes))
-    return np.nan_to_num(draws * (error / sizes), posinf=0, neginf=0)
-
-
-@dataclass(frozen=True, eq=False)
-class Witness:
-    """A `Check`, which carries the error from the probes to any other points.
-
-    A few functions are drawn as the error itself might have come out, and scaled to its estimate
-    at the probes. Wherever the error grows, as it does past the data, they grow with it.
-    """
-
-    draws: Predictor  # to (t, draws, lams), with coefficients as `scaled` gives them
-    scales: FloatArray  # (k,): by which the columns of y were divided
-    size: FloatArray  # (lams,): of the predictions at the probes, so divided
-
-    def __call__(self, T: FloatArray, values: FloatArray) -> FloatArray:
-        rows, shares = stand_ins(T)
-        error = norms(self.draws(T[rows]), np.sqrt(shares))
-        return error * dilution(values, self.scales, self.size)
-
-
-def dilution(values: FloatArray, scales: FloatArray, size: FloatArray) -> FloatArray:
-    """From an error relative to `size`, to one relative to these predictions if they are larger."""
-    there = norms(values / scales[:, None]) / math.sqrt(len(values))
-    return np.asarray(size / np.maximum(there, size))

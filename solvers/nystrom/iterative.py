@@ -21,6 +21,7 @@ from solvers.linalg.gradients import FLOAT32_LIMIT, System
 from solvers.linalg.kept import Keeper, processes, store
 from solvers.linalg.products import NormalProduct
 from solvers.linalg.routes import Route, Single, routes
+from solvers.linalg.witness import Witness, scaled
 from solvers.method import FLOP
 from solvers.nystrom.basis import NystromBasis
 from solvers.nystrom.path import (
@@ -127,9 +128,9 @@ def fit_iteratively(
     at_probes = np.tensordot(K_probes, c, 1)
     error, size = probes.relative(effect, at_probes), probes.size(at_probes)
     pooled = probes.random_columns(k).T @ step  # draws that mix every column's error
-    moved = probes.scaled(moved, K_probes, error) + probes.scaled(pooled, K_probes, error)
+    moved = scaled(moved, K_probes, error) + scaled(pooled, K_probes, error)
     draws = rounding_draws(basis, K_probes, coefficients, moved, error, size)
-    witness = probes.Witness(Expansion(problem.kernel, basis.centers, draws), scales, size)
+    witness = Witness(Expansion(problem.kernel, basis.centers, draws), scales, size)
     coefficients *= scales[:, None]
     return BasisFit(basis, coefficients, error, np.zeros(lams), np.empty((0, d)), witness)
 

@@ -18,6 +18,7 @@ from solvers.kernels.base import Kernel
 from solvers.kernels.vetting import entry_rounding
 from solvers.linalg.compiled_kernel import fastest
 from solvers.linalg.pivoting import NOISE_FLOOR
+from solvers.linalg.witness import Witness, scaled
 from solvers.nystrom.basis import NystromBasis
 from solvers.parallel.threads import share
 from solvers.problem import Problem
@@ -136,7 +137,7 @@ class BasisFit(NamedTuple):
     rounding: FloatArray  # relative error against the estimator on this basis
     truncation: FloatArray  # that estimator's distance from the exact one, if it was measured
     worst_points: FloatArray  # the rows that the basis spans least well
-    witness: probes.Witness
+    witness: Witness
 
 
 def fit_path(
@@ -190,11 +191,11 @@ def fit_path(
     draws = rounding_draws(basis, K_probes, coefficients, draws, rounding + truncation, size)
     if measure:
         centers, left_out = _omitted_draws(problem.kernel, basis, sums.worst_points[:_WITNESSES])
-        left_out = probes.scaled(left_out, problem.kernel.matrix(T_probes, centers), truncation)
+        left_out = scaled(left_out, problem.kernel.matrix(T_probes, centers), truncation)
         left_out[:m] += draws
         draws = left_out
     coefficients *= scales[:, None]
-    witness = probes.Witness(Expansion(problem.kernel, centers, draws), scales, size)
+    witness = Witness(Expansion(problem.kernel, centers, draws), scales, size)
     return BasisFit(basis, coefficients, rounding, truncation, sums.worst_points, witness)
 
 
@@ -207,7 +208,7 @@ def rounding_draws(
     size: FloatArray,
 ) -> FloatArray:
     """The draws of a `Witness`, from draws of the error in the whitened coefficients."""
-    draws = solve_triangular(basis.L, probes.scaled(moved, K_probes, error), transposed=True)
+    draws = solve_triangular(basis.L, scaled(moved, K_probes, error), transposed=True)
     return draws + EPS * probes.summing_draws(coefficients) / size
 
 

@@ -8,6 +8,7 @@ from scipy.linalg import get_lapack_funcs
 
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, Indices, Mask, RealArray, column_sizes
+from solvers.linalg.witness import Witness
 from solvers.method import Solution
 from solvers.parallel.threads import each
 from solvers.spectral.bases import KernelBasis
@@ -23,7 +24,7 @@ def ridge_on(basis: KernelBasis, Y: FloatArray, lam: FloatArray) -> Solution:
     # Rounding acts like noise in y, which an interpolant passes on at its own size.
     noise = probes.random_columns(basis.n) / math.sqrt(probes.DRAWS)
     draws = basis.predictor(noise, gains * np.where(error < np.inf, error, 0))
-    witness = probes.Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
+    witness = Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
     return Solution(basis.predictor(Y, gains), error, witness)
 
 
