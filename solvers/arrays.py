@@ -1,6 +1,7 @@
 """Array types, the checks that every input passes, and slicing into tiles."""
 
 from collections.abc import Iterator
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,17 @@ def points(name: str, values: ArrayLike, d: int | None = None) -> RealArray:
     return array
 
 
+def require_positive(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    if not (isinstance(value, Real) and not value < least and value % 1 == 0):
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+    return int(value) if isinstance(value, Integral) else int(float(value))
+
+
 def floats(array: RealArray) -> FloatArray:
     """A contiguous float64 array, not copied if it already is one."""
     return np.ascontiguousarray(array, dtype=np.float64)
@@ -65,11 +77,11 @@ def column_sizes(V: FloatArray) -> FloatArray:
     return np.asarray(np.abs(V).max(axis=0, initial=0) + 1e-300)
 
 
-def column_names(table: Any) -> tuple[Any, ...] | None:
+def column_names(table: object) -> tuple[object, ...] | None:
     return tuple(table.columns) if hasattr(table, "columns") else None
 
 
-def require_columns(name: str, table: Any, expected: tuple[Any, ...] | None) -> None:
+def require_columns(name: str, table: object, expected: tuple[object, ...] | None) -> None:
     """Columns are matched by position, so a data frame must have them in the same order."""
     found = column_names(table)
     if found is not None and expected is not None and found != expected:

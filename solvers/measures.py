@@ -8,9 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from solvers.arrays import FloatArray, floats, points, real_array
+from solvers.arrays import (
+    FloatArray,
+    column_names,
+    floats,
+    points,
+    real_array,
+    require_columns,
+    require_positive,
+)
 from solvers.fit import AccuracyWarning
-from solvers.kernels.base import KernelLike, require_positive
+from solvers.kernels.base import KernelLike
 from solvers.kernels.vetting import vetted
 from solvers.problem import MEMORY
 from solvers.solving import checked_weights
@@ -31,9 +39,11 @@ class FilteredFit:
     _filter: Filter
     lam: Any
     _tol: float = np.inf
+    _columns: tuple[object, ...] | None = None
 
     def predict(self, T: ArrayLike) -> FloatArray:
         """The values at T, (t, d), with shape (t[, len(lam)])."""
+        require_columns("T", T, self._columns)
         T = floats(points("T", T, self._basis.X.shape[1]))
         if isinstance(self._basis, KernelBasis) and self._basis.kernel.user_code is None:
             values = self._basis.predictor(self._y[:, None], self._gains)(T)
@@ -48,9 +58,9 @@ class FilteredFit:
         return np.asarray(self._shaped(values[:, 0]))
 
     @property
-    def coefficients(self) -> Any:
+    def coefficients(self) -> FloatArray:
         """α, of shape (n, …), with f̂(x) = K(x, X)·α."""
-        return self._on_all_rows(self._coefficients[:, 0])
+        return self._on_all_rows(self._basis.coefficients(self._y[:, None], self._gains)[:, 0])
 
     @property
     def norm2(self) -> Any:
@@ -58,7 +68,7 @@ class FilteredFit:
         return self._shaped(self._basis.rkhs_norms2(self._y, self._gains))
 
     @property
-    def leverages(self) -> Any:
+    def leverages(self) -> FloatArray:
         """The diagonal of H, of shape (n, …)."""
         _, complements, scale = self._residuals
         return self._on_all_rows(1 - scale * complements)
@@ -96,10 +106,6 @@ class FilteredFit:
         return self._basis.gains(self._filter, np.ravel(self.lam))
 
     @cached_property
-    def _coefficients(self) -> FloatArray:
-        return self._basis.coefficients(self._y[:, None], self._gains)
-
-    @cached_property
     def _residuals(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         return self._basis.residuals(self._y, self._filter, np.ravel(self.lam))
 
@@ -108,10 +114,10 @@ class FilteredFit:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._shaped(weights @ np.square(residuals / divisor) / weights.sum())
 
-    def _on_all_rows(self, values: FloatArray) -> Any:
+    def _on_all_rows(self, values: FloatArray) -> FloatArray:
         padded = np.zeros((self._basis.n, values.shape[1]))
         padded[self._basis.live] = values
-        return self._shaped(padded)
+        return np.asarray(self._shaped(padded))
 
     def _shaped(self, values: FloatArray) -> Any:
         return values.reshape(values.shape[:-1] + np.shape(self.lam))[()]
@@ -122,6 +128,7 @@ class Decomposition:
     """What `decompose` returns."""
 
     _basis: KernelBasis
+    _columns: tuple[object, ...] | None = None
 
     @property
     def eigenvalues(self) -> FloatArray:
@@ -161,7 +168,8 @@ class Decomposition:
         if lams.ndim > 1 or not lams.size or lams.min() < 0:
             raise ValueError(f"lam must be a number, at least 0, or a list of them, not {lam!r}.")
         require_positive("tol", tol)
-        fit = FilteredFit(self._basis, y.copy(), named_filter(filter, step, order), lams[()], tol)
+        named = named_filter(filter, step, order)
+        fit = FilteredFit(self._basis, y.copy(), named, lams[()], tol, self._columns)
         if (missed := ~(np.ravel(fit.error) <= tol)).any():
             message = (
                 f"Rounding may leave an error above tol={tol:g} at lam = "
@@ -199,7 +207,7 @@ def decompose(
     >>> fit.dof.round(1)
     array([50. , 17.4])
     """
-    X = floats(points("X", X))
+    columns, X = column_names(X), floats(points("X", X))
     if not len(X):
         raise ValueError("X has no rows.")
     if (needed := decomposition_bytes(len(X))) > memory:
@@ -208,6 +216,5 @@ def decompose(
             f"{memory / 1e9:.3g} GB. Raise it, or use `solve` for ridge regression."
         )
     given = checked_weights(weights, len(X))
-    return Decomposition(
-        KernelBasis(vetted(kernel, X), X, None if given is None else floats(given))
-    )
+    basis = KernelBasis(vetted(kernel, X), X, None if given is None else floats(given))
+    return Decomposition(basis, columns)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from solvers.arrays import spans
 from solvers.parallel.spreading import Scattered, Workers
 from solvers.problem import Problem
-from solvers.rows.lazy import Block
+from solvers.rows import Block
 
 Result = TypeVar("Result")
 
@@ -21,7 +21,7 @@ class Shards:
     """One problem's rows. A cluster is sent them once, however many passes follow."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+        self.problem = problem
         self._shared: dict[int, Scattered] = {}
         if problem.client is not None and problem.lazy is None:
             self._workers = Workers(problem.client)
@@ -30,16 +30,16 @@ class Shards:
             size = max(_MIN_ROWS, math.ceil(problem.n / (threads * rounds)))
             self._shards = [Scattered(_shard(problem, rows)) for rows in spans(problem.n, size)]
 
-    def map(self, function: Callable[..., Result], *shared: Any) -> Iterator[Result]:
+    def map(self, function: Callable[..., Result], *shared: object) -> Iterator[Result]:
         """`function(shard, *shared)` for each shard in order. A result may be read-only.
 
         A shard is a `Problem` in memory. Its n is its own, and all its weights may be zero.
         """
-        problem = self._problem
+        problem = self.problem
         if problem.lazy is not None:
             empty = np.empty((0, 0))
             bare = _shard(replace(problem, X=empty, y=empty, weights=None, lazy=None), slice(0))
-            return problem.lazy.map_numbered(_on_block, bare, function, *shared)
+            return problem.lazy.map(_on_block, bare, function, *shared)
         if problem.client is None:
             return iter([function(problem, *shared)])
         # What the last pass shared is still on the workers.
@@ -56,7 +56,7 @@ def _shard(problem: Problem, rows: slice) -> Problem:
 
 
 def _on_block(
-    block: Block, number: int, bare: Problem, function: Callable[..., Result], *shared: Any
+    block: Block, number: int, bare: Problem, function: Callable[..., Result], *shared: object
 ) -> Result:
     return function(
         replace(bare, X=block.X, y=block.y, weights=block.weights, shard=number), *shared

@@ -1,7 +1,6 @@
 """`solve`: check the arguments, run a method, and warn of any λ that missed the tolerance."""
 
 import warnings
-from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
@@ -18,15 +17,15 @@ from solvers.arrays import (
     points,
     real_array,
     require_columns,
+    require_positive,
+    whole_number,
 )
 from solvers.fit import AccuracyWarning, Expansion, Fit
-from solvers.kernels.base import KernelLike, require_positive
+from solvers.kernels.base import KernelLike
 from solvers.kernels.combined import without_factor
-from solvers.kernels.rounding import entry_rounding
-from solvers.kernels.vetting import vetted
+from solvers.kernels.vetting import entry_rounding, vetted
 from solvers.problem import MEMORY, Problem
-from solvers.rows.lazy import LazyRows, lazy
-from solvers.spectral.interpolation import run_with_interpolation
+from solvers.rows import LazyRows, lazy
 
 _LARGEST_LOG_LAM = 200.0
 
@@ -132,18 +131,21 @@ def solve_quietly(
     """`solve` without its warning, for a caller that reads `fit.error` itself."""
     columns, log_lam = column_names(X), _log_lam(log_lam)
     require_columns("at", at, columns)
+    require_columns("centers", centers, columns)
     require_positive("tol", tol)
     require_positive("memory", memory)
     rows = None
     if all(lazy(values) is None for values in (X, y, weights)):
         X = sample = points("X", X)
-        y = _responses(y, len(X))
+        y = real_array("y", y)
+        _require_responses(y.shape, len(X))
+        _require_moderate("y", y)
         weights = checked_weights(weights, len(X))
     else:
         rows, y_shape = _lazy_rows(X, y, weights, client)
         X, y = np.broadcast_to(np.nan, (rows.n, rows.d)), np.broadcast_to(np.nan, y_shape)
         weights, sample = None if weights is None else X[:, 0], rows.survey.sample
-    unit, factor = without_factor(vetted(kernel, sample))  # which every method for `unit` takes
+    unit, factor = without_factor(vetted(kernel, sample))  # so that c·k has every method of k
     problem = Problem(
         kernel=unit,
         X=X,
@@ -151,16 +153,16 @@ def solve_quietly(
         weights=weights,
         log_lam=log_lam.reshape(-1) - np.log(factor),
         tol=float(tol),
-        seed=_whole("seed", seed, 0),
+        seed=whole_number("seed", seed, 0),
         memory=int(memory),
-        rank=None if rank is None else _whole("rank", rank, 1),
+        rank=None if rank is None else whole_number("rank", rank, 1),
         centers=_centers(centers, rank, X.shape[1]),
         client=client,
         lazy=rows,
         at=None if at is None or not np.size(at) else floats(points("at", at, X.shape[1])),
     )
     with np.errstate(all="ignore"):  # a λ that fails shows as an infinite error
-        parts, error = run_with_interpolation(auto.run, problem, method)
+        parts, error = auto.run(problem, method)
     error = error.reshape(log_lam.shape)
     return Fit(log_lam[()], error[()], parts, problem.d, y.shape[1:], columns)
 
@@ -224,13 +226,6 @@ def _require_weights(shape: tuple[int, ...], n: int) -> None:
         raise ValueError(f"weights must have shape ({n},) to match X, not {shape}.")
 
 
-def _responses(values: ArrayLike, n: int) -> RealArray:
-    y = real_array("y", values)
-    _require_responses(y.shape, n)
-    _require_moderate("y", y)
-    return y
-
-
 def checked_weights(values: ArrayLike | None, n: int) -> RealArray | None:
     if values is None:
         return None
@@ -266,12 +261,6 @@ def _log_lam(values: ArrayLike) -> FloatArray:
             f"It is the logarithm of λ."
         )
     return log_lam
-
-
-def _whole(name: str, value: object, least: int) -> int:
-    if not (isinstance(value, Real) and not value < least and value % 1 == 0):
-        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value) if isinstance(value, Integral) else int(float(value))
 
 
 def _centers(

@@ -6,12 +6,11 @@ import numpy as np
 
 import solvers.linalg.probes as probes
 from solvers.arrays import FloatArray, Indices, spans
-from solvers.blockwise.factor import LocalFactor, SpreadFactor
-from solvers.blockwise.plan import LARGE, BlockwisePlan, needs
-from solvers.blockwise.preconditioner import Preconditioner
+from solvers.blockwise.factor import LocalFactor, Preconditioner, SpreadFactor
+from solvers.blockwise.plan import LARGE, BlockwisePlan, float32_error, needs
 from solvers.blockwise.product import TiledProduct
 from solvers.fit import Expansion
-from solvers.kernels.rounding import entry_rounding
+from solvers.kernels.vetting import entry_rounding
 from solvers.linalg.gradients import System
 from solvers.linalg.kept import Keeper, processes
 from solvers.linalg.pivoting import BLOCK, PivotedCholesky
@@ -49,11 +48,9 @@ def solve(problem: Problem) -> Solution:
     if len(resolved):
         with own_threads():
             plan = BlockwisePlan.of(problem.only(resolved), processes(problem.client))
-            system, preconditioner = _system(plan, rows)
             error[resolved], draws[..., resolved], size[resolved] = _solve(
-                plan, rows, scales, system, preconditioner, coefficients, resolved
+                plan, rows, scales, coefficients, resolved
             )
-            del system, preconditioner
     X = rows.X.copy()
     witness = Witness(Expansion(problem.kernel, X, draws), scales, size)
     return Solution(Expansion(problem.kernel, X, coefficients), error, witness)
@@ -62,32 +59,23 @@ def solve(problem: Problem) -> Solution:
 METHOD = Method("blockwise", cost, solve)
 
 
-def _system(plan: BlockwisePlan, rows: Rows) -> tuple[System, Preconditioner]:
-    (X, _, root_w), problem = rows, plan.problem
-    K_probes = problem.kernel.matrix(probes.probe_points(X, problem.at), X)
-    K_probes *= root_w
+def _solve(
+    plan: BlockwisePlan, rows: Rows, scales: FloatArray, out: FloatArray, positions: Indices
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Fill `out[:, :, positions]`. Returns the errors, and a `Witness`'s draws and size."""
+    problem, (n, k), root_w = plan.problem, rows.y.shape, rows.root_weights[:, None]
+    K_probes = problem.kernel.matrix(probes.probe_points(rows.X, problem.at), rows.X)
+    K_probes *= rows.root_weights
     factor, route = _factor(plan, rows)
     preconditioner, room = Preconditioner(factor, problem.shifts), plan.room(factor.rank)
     keeper = Keeper(problem.client, room * route.keeps, problem.memory - room)
-    product, rough = TiledProduct(problem, X, root_w, route, keeper), plan.float32_error(route)
+    product = TiledProduct(problem, rows.X, rows.root_weights, route, keeper)
+    rough = float32_error(problem, route.single)
     system = System(product, preconditioner, problem.shifts, rough, K_probes, problem.tol)
-    return system, preconditioner
 
-
-def _solve(
-    plan: BlockwisePlan,
-    rows: Rows,
-    scales: FloatArray,
-    system: System,
-    preconditioner: Preconditioner,
-    out: FloatArray,
-    positions: Indices,
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Fill `out[:, :, positions]`. Returns the errors, and a `Witness`'s draws and size."""
-    (n, k), root_w, K_probes = rows.y.shape, rows.root_weights[:, None], system.K_probes
     B = rows.y * root_w / scales
     entries = np.sqrt(np.einsum("ti,ti->i", K_probes, K_probes) / probes.PROBES)[:, None]
-    sizes = np.sqrt(np.abs(plan.problem.kernel.diagonal(rows.X)))[:, None] * root_w
+    sizes = np.sqrt(np.abs(problem.kernel.diagonal(rows.X)))[:, None] * root_w
     squares = np.zeros((4, len(positions)))
     at_probes = np.empty((probes.PROBES, k, len(positions)))
     steps, mixing = np.zeros((n, probes.DRAWS, len(positions))), probes.random_columns(k)
@@ -109,7 +97,7 @@ def _solve(
         solved = preconditioner(causes, np.full(causes.shape[1], lam))
         h, moved[:, :, lam] = np.split(solved, [probes.MIXTURES], axis=1)
         sensitivity[lam] = np.linalg.norm(sizes * h)
-    rounding = entry_rounding(plan.problem.kernel, rows.X, n) * (summing + sensitivity * size)
+    rounding = entry_rounding(problem.kernel, rows.X, n) * (summing + sensitivity * size)
     change *= preconditioner.shifts / system.shifts / math.sqrt(probes.PROBES)
     error = np.maximum(
         residual / (np.linalg.norm(B) + 1e-300), probes.relative(change + rounding, at_probes)

@@ -10,8 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from solvers.arrays import FloatArray, Indices, spans
-from solvers.problem import Problem
+from solvers.arrays import FloatArray, Indices
 
 PROBES = 96
 BULK = 32  # the first probes; half of them are rows
@@ -51,14 +50,6 @@ def stand_ins(X: FloatArray) -> tuple[Indices, FloatArray]:
     shares[np.concatenate(ends)] = 1 / n
     chosen = np.flatnonzero(shares)
     return chosen, shares[chosen]
-
-
-def streamed_outline(problem: Problem) -> FloatArray:
-    """An `outline` of the rows of positive weight, read a chunk at a time."""
-    kept = np.empty((0, problem.d))
-    for rows in spans(problem.n, max(512, 2**16 // (problem.d + problem.sizes.k))):
-        kept = outline(np.vstack([kept, problem.rows(rows).X]))
-    return kept
 
 
 def _largest(values: FloatArray, typical: Indices) -> Indices:
@@ -160,11 +151,6 @@ def column_scales(mean_squares: FloatArray) -> FloatArray:
     return np.where(mean_squares > 0, np.sqrt(mean_squares), 1.0)
 
 
-def rms_norm(rows: FloatArray) -> float:
-    """The root mean square of the rows' norms."""
-    return float(np.linalg.norm(rows)) / math.sqrt(len(rows))
-
-
 def norms(values: FloatArray, row_scales: FloatArray | None = None) -> FloatArray:
     """For (rows, k, lams), the Frobenius norm at each λ, of rows multiplied by their scales."""
     squares = np.einsum("ikl,ikl->il", values, values)
@@ -173,7 +159,7 @@ def norms(values: FloatArray, row_scales: FloatArray | None = None) -> FloatArra
 
 
 def size(at_probes: FloatArray) -> FloatArray:
-    """That of the predictions, (probes, k, lams), at each λ."""
+    """The size of the predictions, (probes, k, lams), at each λ."""
     everywhere, at_rows = (
         norms(values) / math.sqrt(len(values)) for values in (at_probes, at_probes[: BULK // 2])
     )

@@ -20,11 +20,6 @@ def scaled(draws: FloatArray, K_probes: FloatArray, error: FloatArray) -> FloatA
     return np.nan_to_num(draws * (error / sizes), posinf=0, neginf=0)
 
 
-def pooled(errors: FloatArray) -> FloatArray:
-    """Draws that mix the errors of every column of y, (m, k, lams)."""
-    return np.asarray(probes.random_columns(errors.shape[1]).T @ errors)
-
-
 @dataclass(frozen=True, eq=False)
 class Witness:
     """A `Check`."""

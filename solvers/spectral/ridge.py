@@ -1,17 +1,31 @@
-"""Ridge's cross-validation errors from one decomposition, for the estimators."""
+"""Ridge regression from one decomposition: its fits, and its cross-validation errors."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 import solvers.linalg.probes as probes
-from solvers.arrays import FloatArray, Indices, RealArray, column_sizes
+from solvers.arrays import FloatArray, Indices, Mask, RealArray, column_sizes
+from solvers.linalg.witness import Witness
+from solvers.method import Solution
 from solvers.parallel.threads import each
 from solvers.spectral.bases import KernelBasis
 from solvers.spectral.filters import RIDGE
 
 _RANKING_TOL = 1e-5  # enough to tell one λ's error from the next
+
+
+def ridge_on(basis: KernelBasis, Y: FloatArray, lam: FloatArray) -> Solution:
+    """The fits to Y at each λ, which may be 0."""
+    gains, error = basis.gains(RIDGE, lam), basis.error(RIDGE, lam)
+    scales = probes.column_scales(np.square(Y).mean(axis=0))
+    # Rounding acts like noise in y, which an interpolant passes on at its own size.
+    noise = probes.random_columns(basis.n) / math.sqrt(probes.DRAWS)
+    draws = basis.predictor(noise, gains * np.where(error < np.inf, error, 0))
+    witness = Witness(draws, scales, np.full(len(lam), math.sqrt(len(scales))))
+    return Solution(basis.predictor(Y, gains), error, witness)
 
 
 def closed_form_errors(
@@ -26,6 +40,18 @@ def closed_form_errors(
     return errors
 
 
+def disjoint_folds(splits: Sequence[tuple[Indices, Indices]], live: Mask) -> list[Indices]:
+    """The held-out rows among the live ones, if each split trains on all the others; or none."""
+    folds = []
+    for train, held in splits:
+        counts = np.bincount(np.arange(len(live))[train], minlength=len(live))
+        inside = np.bincount(np.arange(len(live))[held], minlength=len(live))
+        if np.any(counts + inside != 1) or np.ptp(inside[live]) != 1:
+            return []
+        folds.append(np.flatnonzero(inside[live]))
+    return folds if sum(map(len, folds)) <= len(live) else []
+
+
 def fold_errors(
     basis: KernelBasis,
     Y: FloatArray,
@@ -34,7 +60,7 @@ def fold_errors(
     intercept: bool,
     folds: Sequence[Indices],
 ) -> FloatArray:
-    """The same, with each fold of the basis's rows predicted from all its other rows.
+    """As `closed_form_errors`, with each fold of the basis's rows predicted from all the others.
 
     For B = (W^½KW^½ + penalty)⁻¹, a fold's weighted residuals are its block of B, inverted, times
     its part of BW^½Y. That block is often so well conditioned that single precision does.
