@@ -117,7 +117,7 @@ class Fit:
     @property
     def method(self) -> str:
         """The method used; like "direct+mercer" where `auto` divided the λ between two."""
-        return "+".join(part.method for part in self._parts)
+        return "+".join(dict.fromkeys(part.method for part in self._parts))
 
     @property
     def centers(self) -> FloatArray | None:

@@ -119,7 +119,8 @@ class Settings:
     C: FloatArray = field(default_factory=lambda: np.full(1, np.nan))
     length_scale: float = np.nan  # that the kernel is taken to have
     smoothness: Smoothness | None = None
-    shifted: FloatArray | None = None  # test points, where they may lie beyond the rows
+    test_points: FloatArray | None = None  # only for estimating the error there
+    is_shifted: bool = False  # whether their law is not that of the rows
     decompositions: Decompositions = field(default_factory=Decompositions)
 
     def __len__(self) -> int:
@@ -127,6 +128,11 @@ class Settings:
 
     def __getitem__(self, kept: slice | list[int]) -> "Settings":
         return replace(self, lam=self.lam[kept], log_lam=self.log_lam[kept], C=self.C[kept])
+
+    @property
+    def shifted(self) -> FloatArray | None:
+        """The test points, where they may lie far beyond the rows."""
+        return self.test_points if self.is_shifted else None
 
     @property
     def unpenalised(self) -> Mask:

@@ -210,9 +210,9 @@ class Sample:
         return self.test.weights
 
     @property
-    def shifted(self) -> FloatArray | None:
-        """The test points that matter, if their law is not that of the rows."""
-        return None if self.p == self.q else self.X_test[self.masses > 1e-3 / len(self.masses)]
+    def test_points(self) -> FloatArray:
+        """The test nodes whose mass matters."""
+        return self.X_test[self.masses > 1e-3 / len(self.masses)]
 
     @property
     def data(self) -> Data:

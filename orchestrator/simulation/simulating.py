@@ -186,7 +186,8 @@ class Simulation(Cell):
 
     def _outputs(self) -> Mapping[str, Any]:
         estimator, scoring = self.fitter, self.scoring(self.sample)
-        settings = replace(self.settings(), shifted=self.sample.shifted)
+        points, is_shifted = self.sample.test_points, self.sample.p != self.sample.q
+        settings = replace(self.settings(), test_points=points, is_shifted=is_shifted)
         fit: Callable[[], Fitted] = cache(lambda: self._fit(settings))
         if self.draws == 1:
             scored = scoring.of_one(fit())

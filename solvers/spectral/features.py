@@ -13,6 +13,7 @@ from solvers.kernels.gaussian import Gaussian
 from solvers.kernels.linear import Linear
 from solvers.kernels.matern import Matern
 from solvers.kernels.periodic import Periodic, spline
+from solvers.linalg.probes import stand_ins
 from solvers.spectral.bases import FeatureBasis, Features
 from solvers.spectral.filters import Filter
 from solvers.spectral.monomials import fades_out
@@ -36,21 +37,31 @@ class SpanBasis(FeatureBasis):
 
     def __init__(self, span: Span, X: FloatArray, weights: FloatArray | None) -> None:
         super().__init__(span, X, weights)
-        self.doubts = span.floor / 4 * self.eigenvalues * (1 / span.values @ self.vectors**2)
+        self.span, self.doubts = span, span.floor / 4 * (1 / span.values @ self.vectors**2)
         hidden = 1 - len(span.values) / len(span.whitening)
-        if hidden and fades_out(span.values[::-1], span.floor):
-            # Each direction that rounding hid had a share of what the span leaves of the kernel.
-            trace = self.weights @ span.kernel.diagonal(self.X) / self.n
-            self.rounding = hidden * abs(trace - self.eigenvalues.sum())
+        self.hidden = hidden if hidden and fades_out(span.values[::-1], span.floor) else 0.0
+        # Each direction that rounding hid had a share of what the span leaves of the kernel.
+        trace = self.weights @ span.kernel.diagonal(self.X) / self.n
+        self.rounding = self.hidden * abs(trace - self.eigenvalues.sum())
 
-    def _error(self, filter: Filter, lam: FloatArray) -> FloatArray:
-        """Rounding perturbs the penalty. This is its first-order effect on a fit to noise."""
-        gains = self.gains(filter, lam)
-        shares = self.eigenvalues[:, None] * gains
+    def error(
+        self, filter: Filter, lam: FloatArray, at: tuple[FloatArray, FloatArray] | None = None
+    ) -> FloatArray:
+        """Beyond the rows, the doubtful and the hidden directions are far larger than on them."""
+        error, gains = super().error(filter, lam, at), self.gains(filter, lam)
+        sizes = self.eigenvalues
+        if at is not None and len(at[0]):
+            rows, shares = stand_ins(at[0])
+            there = shares @ self._evaluate(at[0][rows]) ** 2
+            left = self.hidden * abs(shares @ self.span.kernel.diagonal(at[0][rows]) - there.sum())
+            error = error + math.sqrt(self.rounding * left) * np.nan_to_num(gains).max(axis=0)
+            sizes = np.maximum(sizes, there)
+        # Rounding perturbs the penalty. This is its first-order effect on a fit to noise.
+        fitted = self.eigenvalues[:, None] * gains
         with np.errstate(all="ignore"):
-            moved = self.doubts @ (1 - shares) ** 2 * (self.doubts @ gains**2)
-            moved = np.nan_to_num(np.sqrt(moved / np.square(shares).sum(axis=0)))
-        return np.asarray(super()._error(filter, lam) + moved)
+            push = self.doubts * self.eigenvalues @ (1 - fitted) ** 2
+            moved = np.sqrt(push * (self.doubts * sizes @ gains**2) / np.square(fitted).sum(axis=0))
+        return np.asarray(error + np.nan_to_num(moved))
 
 
 def nystrom_features(kernel: Kernel, centers: FloatArray) -> Span:

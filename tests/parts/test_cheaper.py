@@ -32,7 +32,7 @@ def exact_features(length_scale, centres, points, sketch=None):
 
 
 @pytest.mark.parametrize(("length_scale", "rank"), [(0.3, 6), (0.3, 10), (0.3, 16), (0.1, 30)])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 3])  # at 3, the rows stop well short of an end
 @pytest.mark.parametrize("name", ["nystrom", "sketch"])
 def test_the_error_allows_for_functions_that_nearly_depend(name, length_scale, rank, seed):
     n, T = 60, np.linspace(0.001, 0.999, 201)  # where `fit` is recorded
@@ -47,14 +47,12 @@ def test_the_error_allows_for_functions_that_nearly_depend(name, length_scale, r
     U, s, Vt = np.linalg.svd(features[:n], full_matrices=False)
     exact = features[n:] @ Vt.T @ ((s * (cell.y @ U))[:, None] / (s[:, None] ** 2 + n * LAMS))
 
-    # The stated error is for points among the rows. A sketch's is far larger beyond the last row.
-    judged = (x.min() <= T[::5]) & (T[::5] <= x.max()) if name == "sketch" else slice(None)
     for lam, expected in zip(LAMS, exact.T, strict=True):
         found = built_in("regression")(
             **setting, lam=lam, estimator=f"{name}({rank})", record=["fit"]
         )
         gaps = np.ravel(found["fit"])[::5] - expected
-        error = np.linalg.norm(gaps[judged]) / np.linalg.norm(expected[judged])
+        error = np.linalg.norm(gaps) / np.linalg.norm(expected)
         assert error <= 10 * found["solver_error"]
         assert min(found["solver_error"], 1) <= max(1e4 * error, 1e-6)
 

@@ -46,6 +46,11 @@ class OnFeatures(Spectral):
 
         return settings.decompositions.of(self, data, settings, decompose)
 
+    def _error(self, basis: Basis, data: Data, settings: Settings) -> FloatArray:
+        if isinstance(basis, features.SpanBasis):  # its error soars just past the outermost row
+            settings = replace(settings, is_shifted=True)
+        return super()._error(basis, data, settings)
+
     def memory(self, shape: Shape, settings: Settings, columns: int = 1) -> float:
         n, rank = shape.n, self.rank
         return 8 * (6 * min(rank, n) ** 2 + rank * (4 * min(n, 2048) + 3 * shape.n_test + shape.d))
