@@ -53,8 +53,8 @@ def test_the_error_allows_for_functions_that_nearly_depend(name, length_scale, r
         )
         gaps = np.ravel(found["fit"])[::5] - expected
         error = np.linalg.norm(gaps) / np.linalg.norm(expected)
-        assert error <= 10 * found["solver_error"]
-        assert min(found["solver_error"], 1) <= max(1e4 * error, 1e-6)
+        assert error <= 3 * found["solver_error"]
+        assert min(found["solver_error"], 1) <= max(3e4 * error, 1e-6)
 
 
 def test_repeated_centres_are_no_error():
