@@ -12,7 +12,7 @@ import pytest
 
 from orchestrator import RunError
 from orchestrator.engine.clusters import by_class, failures
-from orchestrator.engine.clusters.batch import commands, jobs, queues, replies
+from orchestrator.engine.clusters.batch import commands, jobs, queues
 from orchestrator.engine.clusters.batch.queues import State
 from orchestrator.engine.clusters.choice import choose_deployment
 
@@ -89,7 +89,6 @@ def test_queued_jobs_are_counted_replaced_if_they_vanish_and_cancelled(lab, site
     site.set("full")
     with site.connected(jobs=2) as deployment:
         site.wait_until_it_says(deployment, "2 jobs waiting in the queue")
-        assert deployment.queued_jobs == 2
         site.set("down")
         site.wait_until_it_says(deployment, DOWN[system])
         assert (site.jobs(), site.calls(("del", "kill"))) == (["101", "102"], [])
@@ -291,10 +290,10 @@ def test_a_job_is_followed_on_its_own_cluster_and_its_id_dropped_once_forgotten(
 
 
 def test_a_sites_own_class_may_bring_its_pattern_of_ids():
-    assert replies.job_id(BANNER + "queued as 8", "slurm", r"queued as (?P<job_id>\d+)") == "8"
-    assert replies.job_id("queued as 8", None) == "8"
+    assert commands.job_id(BANNER + "queued as 8", "slurm", r"queued as (?P<job_id>\d+)") == "8"
+    assert commands.job_id("queued as 8", None) == "8"
     with pytest.raises(commands.CommandFailed, match="does not say"):
-        replies.job_id(BANNER + "queued as 8", None)
+        commands.job_id(BANNER + "queued as 8", None)
 
 
 def test_squeue_is_asked_for_hidden_partitions_whatever_the_environment_says(site, monkeypatch):

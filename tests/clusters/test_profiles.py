@@ -156,7 +156,7 @@ def test_certificates_make_a_scheduler_elsewhere_listen_with_tls():
 def test_the_limit_on_open_files_is_raised_or_the_workers_are_refused(soft, hard, outcome):
     script = f"""if True:
         import resource
-        from orchestrator.engine.clusters.open_files import PER_LOCAL_WORKER, allow_open_files
+        from orchestrator.engine.clusters.allowance import PER_LOCAL_WORKER, allow_open_files
         resource.setrlimit(resource.RLIMIT_NOFILE, ({soft}, {hard}))
         allow_open_files(64, PER_LOCAL_WORKER)
         print("limit", resource.getrlimit(resource.RLIMIT_NOFILE)[0])

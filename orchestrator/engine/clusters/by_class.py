@@ -14,8 +14,9 @@ from urllib.parse import urlsplit
 import dask
 from distributed import Client, LocalCluster, Scheduler, Security, SpecCluster
 
-from orchestrator.engine.clusters.checks import check_arguments, refusing
+from orchestrator.engine.clusters.allowance import PER_LOCAL_WORKER, allow_open_files
 from orchestrator.engine.clusters.deployment import (
+    Deployment,
     announce_dashboard,
     available_address,
     here,
@@ -26,8 +27,7 @@ from orchestrator.engine.clusters.deployment import (
 )
 from orchestrator.engine.clusters.failures import Outage, root_causes
 from orchestrator.engine.clusters.keys import temporary_keys
-from orchestrator.engine.clusters.open_files import PER_LOCAL_WORKER, allow_open_files
-from orchestrator.engine.clusters.profile import Profile
+from orchestrator.engine.clusters.profile import Profile, check_arguments, refusing
 from orchestrator.errors import InputError, RunError
 
 UPKEEP_SECONDS = 5.0
@@ -37,24 +37,19 @@ Workers = dict[str, dict[str, Any]]
 """What the scheduler knows of each worker, by its address."""
 
 
-class ByClass:
+class ByClass(Deployment):
     """A cluster that a thread keeps at the wanted size, counted in workers or in jobs."""
 
-    worker_memory: float | None = None
-    slots: int | None = None
-    queued_jobs = 0
     remedy = "Check the profile."
     replaces_workers = False  # if not, `scale` is called again at the same size to replace them
     client: Client
 
     def __init__(self, profile: Profile, factory: Callable[..., Any]) -> None:
-        self.profile, self.factory = profile, factory
-        self.name, self.blas_threads = profile.cluster, profile.blas_threads
-        self.dashboard = profile.dashboard
+        super().__init__(profile)
+        self.factory, self.dashboard = factory, profile.dashboard
         self.demand = 1
         self.cluster: Any = None
         self.outage = Outage()
-        self.last_had_workers = time.monotonic()
         self.leaving = threading.Event()
         self._asked = 0
         self._wanted: deque[int] = deque(maxlen=_ROUNDS_BEFORE_SHRINKING)

@@ -2,7 +2,7 @@
 
 import os
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.clusters.existing import Existing
@@ -16,6 +16,9 @@ from orchestrator.engine.clusters.profile import (
 )
 from orchestrator.errors import InputError
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 _PACKAGES = {
     "dask_jobqueue": "dask-jobqueue",
     "asyncssh": "asyncssh",
@@ -25,7 +28,7 @@ _PACKAGES = {
 
 
 def choose_deployment(
-    cluster: str | os.PathLike[str] | None, workers: int | None, client: Any = None
+    cluster: str | os.PathLike[str] | None, workers: int | None, client: "Client | None" = None
 ) -> Deployment:
     if client is not None and (cluster is not None or workers is not None):
         raise InputError("A client brings its own cluster. Leave out `cluster` and `workers`.")

@@ -1,4 +1,4 @@
-"""What the driver needs of a cluster."""
+"""What the driver needs of a cluster, and what the kinds of cluster share."""
 
 import errno
 import getpass
@@ -6,13 +6,16 @@ import logging
 import os
 import socket
 import sys
+import time
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from orchestrator.engine.clusters.profile import Profile
 from orchestrator.engine.dashboard.page import study_path
 from orchestrator.engine.progress import say
 from orchestrator.programs.scratch import scratch
@@ -27,19 +30,21 @@ _READING_ROUTES = [
 ]
 
 
-class Deployment(Protocol):
-    name: str
-    blas_threads: int
-    worker_memory: float | None
+class Deployment(ABC):
+    worker_memory: float | None = None
     """Bytes on the largest worker, if that is known before any has started."""
-    slots: int | None
+    slots: int | None = None
     """How many cells can run at once, if that is known before any worker has started."""
-    queued_jobs: int
-    """Jobs that wait in a batch system's queue, as of the last look at it."""
 
+    def __init__(self, profile: Profile) -> None:
+        self.profile, self.name, self.blas_threads = profile, profile.cluster, profile.blas_threads
+        self.last_had_workers = time.monotonic()
+
+    @abstractmethod
     def connect(self, cube: Path) -> AbstractContextManager["Client"]:
         """Start what must be started. Leaving stops that, and nothing else."""
 
+    @abstractmethod
     def poll(self, workers: int, demand: int) -> str:
         """Called often, with the workers in use and the threads that could be kept busy.
 

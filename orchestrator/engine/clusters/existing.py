@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.engine.clusters.deployment import open_client, quiet_dask
+from orchestrator.engine.clusters.deployment import Deployment, open_client, quiet_dask
 from orchestrator.engine.clusters.profile import Profile
 from orchestrator.errors import RunError
 
@@ -15,14 +15,10 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 5
 
 
-class Existing:
-    worker_memory: float | None = None
-    slots: int | None = None
-    queued_jobs = 0
-
+class Existing(Deployment):
     def __init__(self, profile: Profile, client: "Client | None" = None) -> None:
-        self.profile, self.client = profile, client
-        self.name, self.blas_threads = profile.cluster, profile.blas_threads
+        super().__init__(profile)
+        self.client = client
 
     @contextmanager
     def connect(self, cube: Path) -> Iterator["Client"]:

@@ -15,9 +15,8 @@ import dask
 from dask.utils import parse_bytes
 
 from orchestrator.engine.clusters.by_class import ByClass, Workers
-from orchestrator.engine.clusters.checks import check_worker_memory
 from orchestrator.engine.clusters.deployment import announce_link
-from orchestrator.engine.clusters.profile import Profile
+from orchestrator.engine.clusters.profile import Profile, check_worker_memory
 from orchestrator.engine.progress import duration, say
 from orchestrator.errors import InputError
 from orchestrator.spec.document import read_document

@@ -9,8 +9,14 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.engine.clusters.allowance import allowed_cores, allowed_memory
+from orchestrator.engine.clusters.allowance import (
+    PER_LOCAL_WORKER,
+    allow_open_files,
+    allowed_cores,
+    allowed_memory,
+)
 from orchestrator.engine.clusters.deployment import (
+    Deployment,
     announce_dashboard,
     available_address,
     quiet_dask,
@@ -19,7 +25,6 @@ from orchestrator.engine.clusters.deployment import (
 )
 from orchestrator.engine.clusters.failures import root_causes
 from orchestrator.engine.clusters.keys import temporary_keys
-from orchestrator.engine.clusters.open_files import PER_LOCAL_WORKER, allow_open_files
 from orchestrator.engine.clusters.profile import Profile
 from orchestrator.errors import InputError, RunError, counted
 
@@ -30,21 +35,19 @@ _PATIENCE_SECONDS = 120
 _MAX_WORKERS_PER_CORE = 32
 
 
-class Local:
-    queued_jobs = 0
+class Local(Deployment):
     _cluster: "LocalCluster"
 
     def __init__(self, profile: Profile) -> None:
-        self.profile, self.blas_threads = profile, profile.blas_threads
+        super().__init__(profile)
         cores = allowed_cores()
         self.workers = profile.workers or max(1, cores // profile.blas_threads)
         if self.workers > _MAX_WORKERS_PER_CORE * cores:
             raise InputError(f"{self.workers} workers are too many for {cores} cores. Use fewer.")
         allow_open_files(self.workers, PER_LOCAL_WORKER)
-        self.slots: int | None = self.workers
-        self.worker_memory: float | None = int(profile.memory or allowed_memory() / self.workers)
+        self.slots = self.workers
+        self.worker_memory = int(profile.memory or allowed_memory() / self.workers)
         self.name = f"local, {counted(self.workers, 'worker')}"
-        self._last_had_workers = time.monotonic()
 
     @contextmanager
     def connect(self, cube: Path) -> Iterator["Client"]:
@@ -67,14 +70,14 @@ class Local:
             stack.callback(_close, cluster)
             client = stack.enter_context(Client(cluster, set_as_default=False))
             announce_dashboard(client, self.profile.dashboard)
-            self._last_had_workers = time.monotonic()
+            self.last_had_workers = time.monotonic()
             yield client
 
     def poll(self, workers: int, demand: int) -> str:
         replace_lost_workers(self._cluster)
         if workers:
-            self._last_had_workers = time.monotonic()
-        elif time.monotonic() - self._last_had_workers > _PATIENCE_SECONDS:
+            self.last_had_workers = time.monotonic()
+        elif time.monotonic() - self.last_had_workers > _PATIENCE_SECONDS:
             raise RunError("The local workers keep dying. Free some memory, and submit again.")
         return "" if workers else "starting workers"
 

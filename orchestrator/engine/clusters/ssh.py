@@ -25,15 +25,21 @@ from distributed.core import Server
 from pydantic import BaseModel, Field, ValidationError
 
 from orchestrator.engine.clusters import ssh_host
-from orchestrator.engine.clusters.checks import (
+from orchestrator.engine.clusters.deployment import (
+    Deployment,
+    announce_dashboard,
+    open_client,
+    quiet_dask,
+)
+from orchestrator.engine.clusters.failures import Outage, last_complaint, root_causes
+from orchestrator.engine.clusters.keys import temporary_keys
+from orchestrator.engine.clusters.profile import (
+    Profile,
     check_arguments,
     check_scheduler_options,
     check_worker_memory,
+    tls_settings,
 )
-from orchestrator.engine.clusters.deployment import announce_dashboard, open_client, quiet_dask
-from orchestrator.engine.clusters.failures import Outage, last_complaint, root_causes
-from orchestrator.engine.clusters.keys import temporary_keys
-from orchestrator.engine.clusters.profile import Profile, tls_settings
 from orchestrator.errors import InputError, RunError, counted
 
 _START_SECONDS = 180
@@ -103,13 +109,9 @@ class _Host:
             return killed or last_complaint(tail) or f"exit code {process.exit_status}"
 
 
-class Ssh:
-    worker_memory: float | None = None
-    slots: int | None = None
-    queued_jobs = 0
-
+class Ssh(Deployment):
     def __init__(self, profile: Profile) -> None:
-        self.profile, self.blas_threads = profile, profile.blas_threads
+        super().__init__(profile)
         try:
             self.options = options = _Options.model_validate(profile.options)
         except ValidationError as error:
@@ -141,7 +143,6 @@ class Ssh:
             )
         self.nodes = nodes[: profile.size]
         self.name = f"ssh, {counted(len(self.nodes), 'host')}"
-        self._last_had_workers = time.monotonic()
 
     @contextmanager
     def connect(self, cube: Path) -> Iterator[Client]:
@@ -176,16 +177,16 @@ class Ssh:
             cls = self.options.worker_class
             start(self.nodes, cls=cls, args=[address], options=worker, count=count)
             announce_dashboard(client, str(scheduler["dashboard_address"]), self.head.login)
-            self._last_had_workers = time.monotonic()
+            self.last_had_workers = time.monotonic()
             yield client
 
     def poll(self, workers: int, demand: int) -> str:
         if workers:
-            self._last_had_workers = time.monotonic()
+            self.last_had_workers = time.monotonic()
         lost = [node.outage for node in self.nodes if node.outage.cause]
         if not lost:
             return "" if workers else "waiting for workers"
-        lost[0].give_up_if_long(self._last_had_workers)
+        lost[0].give_up_if_long(self.last_had_workers)
         return lost[0].cause if len(lost) == 1 else f"{len(lost)} hosts are lost"
 
     def _settings(self) -> dict[str, Any]:

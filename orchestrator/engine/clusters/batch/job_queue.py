@@ -21,18 +21,18 @@ from dask.utils import parse_bytes
 from distributed import Client, Scheduler, SchedulerPlugin
 from distributed.utils import get_ip_interface
 
+from orchestrator.engine.clusters.allowance import PER_REMOTE_WORKER, allow_open_files
 from orchestrator.engine.clusters.batch.commands import CommandFailed
 from orchestrator.engine.clusters.batch.jobs import Jobs
 from orchestrator.engine.clusters.batch.queues import State
 from orchestrator.engine.clusters.by_class import ByClass, Workers
-from orchestrator.engine.clusters.checks import (
+from orchestrator.engine.clusters.failures import Outage
+from orchestrator.engine.clusters.profile import (
+    Profile,
     check_scheduler_options,
     check_worker_memory,
     refusing,
 )
-from orchestrator.engine.clusters.failures import Outage
-from orchestrator.engine.clusters.open_files import PER_REMOTE_WORKER, allow_open_files
-from orchestrator.engine.clusters.profile import Profile
 from orchestrator.engine.progress import duration, say
 from orchestrator.errors import InputError, RunError, counted
 from orchestrator.locations import beside
@@ -225,7 +225,6 @@ class JobQueue(ByClass):
         absent = any(not job.joined for job in jobs.alive.values())
         trouble = self.outage.cause or (jobs.queue_outage.cause if absent else "")
         trouble = trouble or ("" if self._start_outage.due else self._start_outage.cause)
-        self.queued_jobs = len(reasons)
         self._waiting = "; ".join(filter(None, [queue if reasons else "", trouble]))
 
     def _setting(self, key: str) -> Any:

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.engine.clusters.batch.commands import CommandFailed, mentions, run
+from orchestrator.engine.clusters.batch.commands import CommandFailed, job_id, mentions, run
 from orchestrator.engine.clusters.batch.queues import QUEUES, QueueEntry, State, by_cluster
-from orchestrator.engine.clusters.batch.replies import job_id
 from orchestrator.engine.clusters.failures import Outage, last_complaint
 from orchestrator.engine.progress import say
 
@@ -91,7 +90,7 @@ class Jobs:
         self._send_cancel(self._to_cancel)
         self.cancel(list(self.alive))
         with suppress(CommandFailed):  # most systems also complain of a job that has just ended
-            self._to_cancel &= set(self._listing(self._to_cancel, ended=False))
+            self._to_cancel &= _alive(self._listing(self._to_cancel))
         if self._to_cancel:
             command = "; ".join(map(shlex.join, self._cancellations(self._to_cancel).values()))
             say(f"Some jobs could not be cancelled. When the batch system answers, run: {command}")
@@ -120,11 +119,11 @@ class Jobs:
             job.listed = job.id in listing
             job.joined &= job.state is not State.QUEUED  # it was preempted, and will run again
         left, self._to_cancel = self._to_cancel, set()
-        self._send_cancel({job for job in left if job in listing and _is_alive(listing[job])})
+        self._send_cancel(left & _alive(listing))
 
-    def _listing(self, ids: set[str], ended: bool = True) -> dict[str, QueueEntry]:
+    def _listing(self, ids: set[str]) -> dict[str, QueueEntry]:
         entries = self.queue(sorted(ids)) if self.queue and ids else []
-        return {entry.id: entry for entry in entries if ended or _is_alive(entry)}
+        return {entry.id: entry for entry in entries}
 
     def _cancellations(self, ids: set[str]) -> dict[frozenset[str], list[str]]:
         """The commands that cancel these jobs, by the jobs that each one cancels."""
@@ -142,8 +141,8 @@ class Jobs:
                 self._to_cancel |= jobs
 
 
-def _is_alive(entry: QueueEntry) -> bool:
-    return entry.state is not State.ENDED
+def _alive(listing: dict[str, QueueEntry]) -> set[str]:
+    return {entry.id for entry in listing.values() if entry.state is not State.ENDED}
 
 
 def _submitted(job: Any) -> str:
