@@ -5,7 +5,6 @@ import time
 import uuid
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -74,21 +73,16 @@ class Computation:
             for kind, cells, memory in phases:
                 if cells.any() and not self.tally.aborted and not self.stop.is_set():
                     backlog = Backlog(calls, cells, memory, study.reports.over)
-                    recorder = self.recorder
-                    ledger = Ledger(
-                        backlog, recorder.run, recorder.save, recorder.misfits, recorder.note
-                    )
+                    ledger = Ledger(backlog, self.recorder)
                     with closing(kind(pool, ledger, study.slug)) as dispatcher:
                         self._drive(dispatcher, display, stop_early)
         return self.tally
 
-    @cached_property
-    def _has_spread(self) -> bool:
-        return bool(self.placement.spread.any())
-
     def _drive(self, dispatcher: "Dispatcher", display: ProgressDisplay, stop_early: bool) -> None:
         ledger, pool, tally = dispatcher.ledger, dispatcher.pool, self.tally
         show_at, warned = 0.0, False
+        # Spread cells come last, and nothing that has run says how long they take.
+        unmeasured = ledger.backlog.wanted is self.placement.whole and self.placement.spread.any()
         try:
             while dispatcher.busy and not self.stop.is_set() and not tally.aborted:
                 dispatcher.step()
@@ -100,7 +94,7 @@ class Computation:
                         say(f"{warning} Unless a larger worker joins, such cells will fail.")
                 if time.monotonic() > show_at:
                     show_at = time.monotonic() + _SHOW_SECONDS
-                    self._show(dispatcher, display)
+                    self._show(dispatcher, display, bool(unmeasured))
             dispatcher.drain()
         finally:
             ledger.save(now=True)
@@ -112,12 +106,10 @@ class Computation:
             self.publisher.gave_up = f"The first {first} all failed."
             say(f"Stopped early: the first {first} all failed with {ledger.first_error}")
 
-    def _show(self, dispatcher: "Dispatcher", display: ProgressDisplay) -> None:
+    def _show(self, dispatcher: "Dispatcher", display: ProgressDisplay, unmeasured: bool) -> None:
         ledger, pool, grid = dispatcher.ledger, dispatcher.pool, self.placement.grid
         timings, usages = dispatcher.timings(), dispatcher.running
         stalled = stall(grid, timings, usages, ledger.last_result)
-        # Spread cells come last, and nothing that has run says how long they take.
-        unmeasured = ledger.backlog.wanted is self.placement.whole and self._has_spread
         left = None if unmeasured else dispatcher.time_left(timings)
         waiting = self.deployment.poll(len(pool.ready), dispatcher.demand)
         display.show(

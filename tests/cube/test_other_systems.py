@@ -12,7 +12,7 @@ import pytest
 
 from orchestrator.cube.disk import Disk
 from orchestrator.cube.exporting import export
-from orchestrator.engine.worker.descendants import _extra_memory
+from orchestrator.engine.worker.processes import _extra_memory
 from orchestrator.errors import InputError
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from orchestrator.engine.worker.launching import die_first_if_out_of_memory, python_command
+from orchestrator.engine.worker.processes import die_first_if_out_of_memory, python_command
 from orchestrator.locations import Location
 
 Draw = Callable[[Location, bool], dict[str, Any]]

@@ -1,6 +1,5 @@
 """Keeping a study's page up to date, from a thread that the scheduling loop never waits for."""
 
-import asyncio
 import json
 import shlex
 import socket
@@ -77,14 +76,13 @@ class Publisher:
     def __init__(self, client: "Client", study: Study, cube: Location, draw: Draw) -> None:
         from dask.system import CPU_COUNT
 
-        self.client, self.study, self.cube = client, study, cube
+        self.client, self.study, self.cube = client, study, cube.absolute()
         self._began = time.monotonic()
         self._live: dict[str, Any] = {"activity": STARTING, "running": [], "time_left": None}
         self._cores_used: deque[float] = deque([CPU_COUNT], maxlen=12)
         self._stored: dict[str, Any] = {}
         self._read_at = 0.0
-        budget = Budget(CPU_COUNT, study.grid.size)
-        self._previewer = Previewer(draw, cube, budget)
+        self._previewer = Previewer(draw, cube, Budget(CPU_COUNT, study.grid.size))
         self._previews, self._drawn_from = 0, (0, False)
         self._run = uuid.uuid4().hex  # which tells it from the next run at its address
         self._final: dict[str, Any] = {}
@@ -96,7 +94,7 @@ class Publisher:
     def open(self, announce: bool) -> None:
         client, study = self.client, self.study
         path = install_page(client)
-        cube = f"{socket.gethostname()}:{self.cube.absolute()}"
+        cube = f"{socket.gethostname()}:{self.cube}"
         self._key = self._call(
             "study_open", slug=study.slug, name=study.name, cube=cube, client=client.id
         )
@@ -167,7 +165,7 @@ class Publisher:
     def _snapshot(self) -> dict[str, Any]:
         began = time.monotonic()
         if began >= self._read_at:
-            summary, store = read_summary(self.cube.absolute()), Store(self.cube)
+            summary, store = read_summary(self.cube), Store(self.cube)
             self._stored = summary | {
                 "failures": summary["failures"][:_MAX_CAUSES],
                 "map": progress_map(store.grid, store.read("status"), self.study.reports.over),
@@ -180,10 +178,10 @@ class Publisher:
             **self._live,
             "state": "running",
             "elapsed": round(began - self._began, 1),
-            "cube": str(self.cube.absolute()),
+            "cube": str(self.cube),
             "run": self._run,
-            "report_command": f"orchestrator report {shlex.quote(str(self.cube.absolute()))}",
-            "status_command": f"orchestrator status {shlex.quote(str(self.cube.absolute()))}",
+            "report_command": f"orchestrator report {shlex.quote(str(self.cube))}",
+            "status_command": f"orchestrator status {shlex.quote(str(self.cube))}",
             "previews": self._previews,
             "drawing": self._previewer.drawing,
         }
@@ -195,9 +193,5 @@ class Publisher:
         return dict(self._call("study_publish", key=self._key, snapshot=text, preview=preview))
 
     def _call(self, handler: str, **arguments: Any) -> Any:
-        async def call() -> Any:
-            reply = getattr(self.client.scheduler, handler)(**arguments)
-            return await asyncio.wait_for(reply, _TIMEOUT)
-
-        loop: Any = self.client.loop
-        return asyncio.run_coroutine_threadsafe(call(), loop.asyncio_loop).result(_TIMEOUT)
+        call = getattr(self.client.scheduler, handler)
+        return self.client.sync(call, callback_timeout=_TIMEOUT, **arguments)

@@ -49,7 +49,8 @@ class Calls:
     def batch(
         self, cells: Cells, edges: Cells, budget: float = np.inf, fresh: bool = False
     ) -> Batch:
-        return Batch(self.grid.columns(cells, self.arguments, decode=True), edges, budget, fresh)
+        columns = self.grid.columns(cells, self.arguments, decode=True)
+        return Batch(columns, edges, budget, fresh, cells)
 
 
 def job_for(study: Study, token: str = "", blas_threads: int = 1) -> Job:

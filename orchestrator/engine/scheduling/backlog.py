@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from orchestrator.engine.planning.calls import Calls
 from orchestrator.engine.scheduling.costs import CostModel
-from orchestrator.engine.scheduling.order import ordered
 from orchestrator.spec.grid import Cells, Mask
 
 PROBES = 20
 MAX_BATCH_CELLS = 50_000
 _SAMPLE = 4096
 _REFIT_SECONDS = 0.5
+_CHEAP_SECONDS = 0.01  # calls below this keep their stored order, which the cube writes fastest
+_ROUND_SECONDS_PER_CELL = 2e-5  # a round rewrites every chunk, so it must have this much to compute
+_MAX_ROUNDS = 1000
+_UNMEASURED = 1e9
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Task:
 
 
 class Backlog:
-    """Probes and requeued calls are at the `front`; the `rest` are in the order of `order.py`."""
+    """Probes and requeued calls are at the `front`; the `rest` are as `_ordered` puts them."""
 
     def __init__(
         self, calls: Calls, wanted: Mask, memory: NDArray[np.float64], replicates: str | None
@@ -127,7 +130,7 @@ class Backlog:
             known = seconds[np.isfinite(seconds)]
             # Until there is a measurement, a great many calls are taken to be quick ones.
             call = known.mean() if known.size else float(self.rest.size < 25 * _SAMPLE)
-            self.rest = ordered(self.rest, self.model, call / self._cells_per_call, self.threads)
+            self.rest = _ordered(self.rest, self.model, call / self._cells_per_call, self.threads)
             self._sort_at = now + 20 * (time.thread_time() - began)
 
     def task(self, call_ids: Cells, seconds: float = np.inf, suspect: bool = False) -> Task:
@@ -164,3 +167,36 @@ class Backlog:
         """Order unmeasured calls in rounds. The last cells of a grid are likeliest to be slow."""
         rounds = self.model.replicate(call_ids)
         return call_ids[np.lexsort((-call_ids, -self.memory.flat[call_ids], rounds))]
+
+
+def _ordered(call_ids: Cells, model: CostModel, cell_seconds: float, threads: int) -> Cells:
+    """Sort calls whose cells take `cell_seconds` on average, for this many threads.
+
+    Replicates come in rounds over the whole grid, so that whole curves appear early and sharpen.
+    Within a round the slowest calls go first, and any that would trail at the end come earlier.
+    """
+    rounds = int(min(cell_seconds / _ROUND_SECONDS_PER_CELL, _MAX_ROUNDS))
+    seconds = model.predict(call_ids)
+    if not call_ids.size or (rounds < 2 and seconds.max() < _CHEAP_SECONDS):
+        return np.sort(call_ids, kind="stable")
+    # Half-octaves of time, negated so that the slowest calls sort first.
+    speed = (-2 * np.log2(seconds.clip(_CHEAP_SECONDS, _UNMEASURED))).astype(np.int8)
+    keys = _rounds(model.replicates, rounds)[model.replicate(call_ids)] * 256 + speed
+    order = np.lexsort((call_ids, keys))
+    return _without_trailing(call_ids[order], seconds[order], threads)
+
+
+def _rounds(replicates: int, count: int) -> NDArray[np.int32]:
+    """Each replicate's round. With too few rounds for one each, their sizes grow geometrically."""
+    count = max(count, 1)
+    ends = np.round(replicates ** (np.arange(1, count + 1) / count))
+    return np.searchsorted(ends, np.arange(replicates), side="right").astype(np.int32)
+
+
+def _without_trailing(call_ids: Cells, seconds: NDArray[np.float32], threads: int) -> Cells:
+    """Start each call while there is still work to keep every thread busy for twice its time."""
+    measured = np.isfinite(seconds)  # a label whose probe has not come back is likely the slowest
+    seconds = np.where(measured, seconds, 2 * seconds.max(where=measured, initial=0))
+    work_left = np.cumsum(seconds[::-1], dtype=np.float64)[::-1]
+    start_by = np.maximum(work_left, 2 * threads * seconds)
+    return call_ids[np.argsort(-start_by, kind="stable")]

@@ -23,7 +23,7 @@ _MAX_POINTS = 2**20
 _COLD_WEIGHT = 1e-4  # a process's first call pays for imports, so it counts only until another does
 
 
-class _Measured(NamedTuple):
+class _BatchTimes(NamedTuple):
     """A sample of one batch's calls, and the size and the time of the whole."""
 
     call_ids: Cells
@@ -51,7 +51,7 @@ class CostModel:
         self.drift = 1.0
         """Measured over predicted time, in the last third of the work."""
         self._counts = {index: np.zeros(_BINS) for index in self.bins}
-        self._batches: deque[_Measured] = deque(maxlen=_BATCHES_KEPT)
+        self._batches: deque[_BatchTimes] = deque(maxlen=_BATCHES_KEPT)
         points = math.prod(grid.shape[index] for index in self.bins)
         kept = points if self.replicates > 1 and points <= _MAX_POINTS else 0
         self._point_seconds, self._point_weights = np.zeros(kept), np.zeros(kept)
@@ -77,7 +77,7 @@ class CostModel:
     def observe(self, call_ids: Cells, seconds: NDArray[np.float64], cold: bool) -> bool:
         """Record some calls' times. True if one has a label that was not yet measured."""
         step = -(-call_ids.size // _SAMPLES_PER_BATCH)
-        batch = _Measured(
+        batch = _BatchTimes(
             call_ids[step // 2 :: step].copy(),
             np.maximum(seconds[step // 2 :: step], 1e-6),
             _COLD_WEIGHT if cold else 1.0,

@@ -97,7 +97,7 @@ class Dispatcher:
             self.backlog.threads = max(1, self._threads())
             self.backlog.refit(time.monotonic())
             self._feed()
-            self._fail_oversized(self._workers())
+            self._fail_oversized()
 
     def drain(self) -> None:
         while not self._completed.empty():
@@ -139,9 +139,9 @@ class Dispatcher:
                 if len(tasks) > held:
                     self._launch(tasks[held:], worker, budget=2 * longest)
 
-    def _fail_oversized(self, workers: list[Worker]) -> None:
+    def _fail_oversized(self) -> None:
         """Once nothing is in flight, fail the tasks that fit in no worker's memory."""
-        if self._in_flight or not workers:
+        if self._in_flight or not (workers := self._workers()):
             return
         most = max(worker.memory for worker in workers)
         for tasks in (self.backlog.oversized, self.backlog.suspects):
@@ -151,10 +151,7 @@ class Dispatcher:
                     del tasks[index]
 
     def _launch(self, tasks: list[Task], worker: Worker, budget: float) -> None:
-        batch = self.backlog.calls.batch
-        batches = [
-            replace(batch(t.cells, t.edges, budget, t.suspect), cells=t.cells) for t in tasks
-        ]
+        batches = [self.backlog.calls.batch(t.cells, t.edges, budget, t.suspect) for t in tasks]
         for task, future in zip(tasks, self._start(batches, worker), strict=True):
             self._launched[worker] += 1
             cold = task.suspect or self._launched[worker] <= worker.threads

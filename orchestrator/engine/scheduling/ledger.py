@@ -2,7 +2,6 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,10 @@ import numpy as np
 from orchestrator.cube.layout import WARNING, Status
 from orchestrator.cube.records import Records
 from orchestrator.cube.summary import cause_of
+from orchestrator.engine.recording import Recorder
 from orchestrator.engine.scheduling.backlog import Backlog, Task
 from orchestrator.engine.worker.messages import START_TRIES, Crashed, Finished
 from orchestrator.errors import RunError
-from orchestrator.programs.watching import Sighting
 from orchestrator.spec.grid import Cells
 
 SAVE_SECONDS = 1.0
@@ -27,16 +26,8 @@ _LOST = Crashed(
 class Ledger:
     """Counts and saves finished cells, and returns unfinished calls to the backlog."""
 
-    def __init__(
-        self,
-        backlog: Backlog,
-        run: int,
-        save: Callable[[Records], None],
-        misfits: Callable[[Records], dict[int, str]] = lambda _: {},
-        note: Callable[[list[Sighting]], None] = lambda _: None,
-    ) -> None:
-        self.backlog, self.run, self._save, self._misfits = backlog, run, save, misfits
-        self._note = note
+    def __init__(self, backlog: Backlog, recorder: Recorder) -> None:
+        self.backlog, self._recorder = backlog, recorder
         self.done = self.failed = 0
         self.last_result: float | None = None
         self.first_error = ""
@@ -54,11 +45,11 @@ class Ledger:
         return not self.done and not self._probe_cells and len(self._causes) == 1
 
     def finished(self, task: Task, outcome: Finished) -> None:
-        self._note(outcome.seen)
+        self._recorder.note(outcome.seen)
         cells = task.cells[: task.edges[outcome.calls]]
         outputs, errors = outcome.outputs, outcome.errors
         # Until a cell succeeds, the run may yet stop early and leave the cube as it was.
-        if not self.done and (misfits := self._misfits(Records(cells, outputs))):
+        if not self.done and (misfits := self._recorder.misfits(Records(cells, outputs))):
             failed = np.isin(np.arange(cells.size), list(misfits))
             outputs = {name: np.where(failed, np.nan, values) for name, values in outputs.items()}
             errors = errors | misfits
@@ -89,9 +80,8 @@ class Ledger:
                 self.backlog.observe(call_id, np.nan_to_num([crash.seconds]), task.cold)
                 return
         for cell in cells[:, None]:  # a vectorised call is retried value by value
-            self.backlog.suspects.append(
-                Task(call_id, cell, np.arange(2), np.inf, task.memory, True)
-            )
+            alone = Task(call_id, cell, np.arange(2), np.inf, task.memory, suspect=True)
+            self.backlog.suspects.append(alone)
 
     def lost(self, task: Task) -> None:
         """The task's worker has gone. Jobs expire, so only a second loss makes the task suspect."""
@@ -115,7 +105,7 @@ class Ledger:
         due = now or began > self._save_at or self._unsaved_cells > _MAX_UNSAVED
         if self._unsaved and due:
             records, self._unsaved, self._unsaved_cells = Records.joined(self._unsaved), [], 0
-            self._save(records)
+            self._recorder.save(records)
             took = time.monotonic() - began  # an outage must not put off the next save for hours
             self._save_at = began + max(SAVE_SECONDS, min(10 * took, took + _MAX_SAVE_PAUSE))
 
@@ -134,7 +124,8 @@ class Ledger:
             if not self.done:
                 self._causes.update(map(cause_of, errors.values()))
                 self._probe_cells.difference_update(cells.tolist())
-        self._unsaved.append(Records(cells, values | {"status": status, "cell_run": self.run}))
+        values |= {"status": status, "cell_run": self._recorder.run}
+        self._unsaved.append(Records(cells, values))
         self._unsaved_cells += cells.size
         self.done += cells.size - len(errors)
         self.failed += len(errors)

@@ -14,7 +14,7 @@ from distributed import Client
 
 from orchestrator.engine.progress import say
 from orchestrator.engine.provenance import PACKAGE, version_probe
-from orchestrator.engine.worker import entry_points, usage
+from orchestrator.engine.worker import entry_points
 from orchestrator.engine.worker.messages import Job, Usage
 from orchestrator.errors import RunError
 from orchestrator.programs.own_edits import own_source
@@ -33,8 +33,7 @@ class Worker:
     threads: int
     memory: float
     local: bool = False
-    other_python: str | None = "unknown"  # None once it is known to have the driver's
-    other_files: list[str] = field(default_factory=list)  # of this package, unlike the driver's
+    has_job: bool = False  # it passed the checks, so it is safe to send it calls
     last_read: float = 0.0  # when it was asked what its cells have printed
     last_seen: float = 0.0  # its last heartbeat, by the scheduler's clock
     last_heard: float = 0.0  # when the driver learnt of that heartbeat, by the driver's clock
@@ -54,17 +53,8 @@ def _other_python(versions: dict[str, Any]) -> str | None:
     return None if theirs == "{}.{}".format(*sys.version_info) else theirs
 
 
-def source_probe() -> Callable[[], dict[str, int]]:
-    """Like `version_probe`, for a checksum of each file. A build that cannot tell gives none."""
-
-    def source() -> dict[str, int]:
-        try:
-            from orchestrator.engine.worker.entry_points import source_in_use
-        except ImportError:
-            return {}
-        return source_in_use()
-
-    return source
+class _Unfit(Exception):
+    """A worker cannot run the job. The message says why, and the remedy."""
 
 
 class WorkerPool:
@@ -83,6 +73,8 @@ class WorkerPool:
         self._asked, self._answered = 0.0, time.monotonic()
         self._updated = self._answered
         self._driver_versions = version_probe()()
+        version, python = self._driver_versions[PACKAGE], self._driver_versions["python"]
+        self._remedy = f"Install version {version} under Python {python} on every worker."
         self._driver_source = own_source()
         self._said: set[str] = set()
         self._own_hosts = {a.address for nic in psutil.net_if_addrs().values() for a in nic}
@@ -132,13 +124,12 @@ class WorkerPool:
 
     def close(self) -> None:
         """End our cells' processes. Cancelling a Dask task would leave it running."""
-        call = entry_points.pickled_call(entry_points.uninstall, self.job.token)
         for future in [*self._arriving.values(), *filter(None, [self._listing])]:
             future.cancel()
-        addresses = [*self.ready, *(w.address for w in self._arriving if not w.other_python)]
+        addresses = [*self.ready, *(w.address for w in self._arriving if w.has_job)]
         with suppress(Exception):
-            last = in_background(self.client, self._run(addresses, *call))
-            wait([last], timeout=3)
+            ending = self._run(addresses, entry_points.uninstall, self.job.token)
+            wait([last := in_background(self.client, ending)], timeout=3)
             for reading in [*self._reading.values(), last]:
                 self._log_reading(reading)
         for reading in self._reading.values():
@@ -155,9 +146,8 @@ class WorkerPool:
             if unasked := [w for w in self.ready.values() if w not in self._reading]:
                 worker = min(unasked, key=lambda worker: worker.last_read)
                 worker.last_read = now
-                call = entry_points.pickled_call(entry_points.take_printed, self.job.token)
-                reading = in_background(self.client, self._run([worker.address], *call))
-                self._reading[worker] = reading
+                asking = self._run([worker.address], entry_points.take_printed, self.job.token)
+                self._reading[worker] = in_background(self.client, asking)
 
     def _log_reading(self, reading: Future[dict[str, str]]) -> None:
         if reading.done() and not reading.cancelled() and reading.exception() is None:
@@ -178,26 +168,33 @@ class WorkerPool:
         return await self.client.run(*call, workers=addresses) if addresses else {}
 
     async def _prepare(self, worker: Worker) -> dict[str, str | None]:
+        """Check a worker, give it the job, and return its versions."""
+
+        async def run(*call: Any) -> Any:
+            [answer] = (await self._run([worker.address], *call)).values()
+            return answer
+
+        version = self._driver_versions[PACKAGE]
         async with asyncio.timeout(10 * SILENT_SECONDS):
             scheduler: Any = self.client.scheduler
             answers = await scheduler.broadcast(msg={"op": "versions"}, workers=[worker.address])
-            worker.other_python = _other_python(answers[worker.address])
-            if worker.other_python:
-                return {}
-            [versions] = (await self._run([worker.address], version_probe())).values()
-            if versions[PACKAGE] != self._driver_versions[PACKAGE]:
-                return dict(versions)
-            [source] = (await self._run([worker.address], source_probe())).values()
-            worker.other_files = sorted(dict(self._driver_source.items() - source.items()))
-            if not worker.other_files:
-                call = entry_points.pickled_call(
-                    entry_points.install, self.job, worker.threads, worker.memory
+            if python := _other_python(answers[worker.address]):
+                raise _Unfit(f"runs Python {python}. {self._remedy}")
+            versions = await run(version_probe())
+            if (theirs := versions[PACKAGE]) != version:
+                problem = f"has {PACKAGE} {theirs}" if theirs else f"lacks {PACKAGE}"
+                raise _Unfit(f"{problem}. {self._remedy}")
+            source = await run(entry_points.source_in_use)
+            if files := sorted(dict(self._driver_source.items() - source.items())):
+                more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
+                raise _Unfit(
+                    f"has {PACKAGE} {version}, but not the driver's code in {files[0]}{more}. "
+                    "Install the driver's own copy on every worker, and restart them."
                 )
-                await self._run([worker.address], *call)
-                await self._run([worker.address], usage.report_usage)
-                await self._run(
-                    [worker.address], usage.follow_driver, self.job.token, self.client.id
-                )
+            worker.has_job = True
+            await run(entry_points.install, self.job, worker.threads, worker.memory)
+            await run(entry_points.report_usage)
+            await run(entry_points.follow_driver, self.job.token, self.client.id)
             return dict(versions)
 
     def _apply_listing(self, listed: dict[str, Any], now: float) -> None:
@@ -216,7 +213,7 @@ class WorkerPool:
                 self.forget(worker)
             elif info["status"] == "running" and info["last_seen"] != worker.last_seen:
                 worker.last_seen, worker.last_heard = info["last_seen"], now
-                cells = info["metrics"].get(usage.METRIC, {}).get(self.job.token, [])
+                cells = info["metrics"].get(entry_points.METRIC, {}).get(self.job.token, [])
                 worker.cpu, worker.running = info["metrics"]["cpu"], [Usage(**c) for c in cells]
             elif now - worker.last_heard > SILENT_SECONDS + len(listed) / 10:
                 self._say_once(f"Worker {address} is silent or paused. Its cells go to others.")
@@ -230,26 +227,15 @@ class WorkerPool:
         if isinstance(error, OSError | KeyError):  # it left, or cannot be reached yet
             self.forget(worker)
             return
-        version, python = self._driver_versions[PACKAGE], self._driver_versions["python"]
-        remedy = f"Install version {version} under Python {python} on every worker."
-        if error is not None:
-            problem = f"cannot run {PACKAGE} ({type(error).__name__}: {error})"
-        elif worker.other_python:
-            problem = f"runs Python {worker.other_python}"
-        elif (theirs := arrival.result())[PACKAGE] != version:
-            problem = f"has {PACKAGE} {theirs[PACKAGE]}" if theirs[PACKAGE] else f"lacks {PACKAGE}"
-        elif files := worker.other_files:
-            more = f" and {len(files) - 1:,} more" if len(files) > 1 else ""
-            problem = f"has {PACKAGE} {version}, but not the driver's code in {files[0]}{more}"
-            remedy = "Install the driver's own copy on every worker, and restart them."
-        else:
-            self.ready[worker.address] = worker
+        if error is None:
+            self.ready[worker.address], theirs = worker, arrival.result()
             for name, ours in self._driver_versions.items():
                 if theirs[name] != ours:
                     found = f"{name} {theirs[name]}" if theirs[name] else f"no {name}"
                     self._say_once(f"Mismatch: a worker has {found}, and the driver has {ours}.")
             return
-        message = f"Worker {worker.address} {problem}. {remedy}"
+        unforeseen = f"cannot run {PACKAGE} ({type(error).__name__}: {error}). {self._remedy}"
+        message = f"Worker {worker.address} {error if isinstance(error, _Unfit) else unforeseen}"
         if worker in self._initial or not self.ready:
             raise RunError(message)
         self._say_once(f"{message} The run goes on without it.")

@@ -5,6 +5,7 @@ together, and its outcomes are fetched together while it has enough work queued 
 """
 
 import asyncio
+import pickle
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -13,7 +14,7 @@ from typing import Any
 from distributed import Client
 
 from orchestrator.engine.scheduling.pool import Worker, in_background
-from orchestrator.engine.worker.entry_points import pickled_call, run_batch
+from orchestrator.engine.worker.entry_points import run_batch
 from orchestrator.engine.worker.messages import Batch, Outcome
 
 _LONGEST_HOLD = 1.0
@@ -32,14 +33,17 @@ class Transport:
 
     def send(self, batches: list[Batch]) -> list[Future[Outcome]]:
         """Each batch's outcome, or an exception if the worker has lost it."""
-        functions, calls = zip(
-            *(pickled_call(run_batch, self.token, b) for b in batches), strict=True
-        )
+        calls = [pickle.dumps((run_batch, self.token, batch)) for batch in batches]
         keys = [next(self._keys) for _ in batches]
+
+        # Nested, and so pickled by value: a scheduler passes it on without having this package.
+        def unpickle_and_call(call: bytes) -> Any:
+            function, *arguments = pickle.loads(call)
+            return function(*arguments)
 
         async def submit() -> Any:
             workers = [self.worker.address]
-            return self.client.map(functions[0], calls, key=keys, workers=workers, pure=False)
+            return self.client.map(unpickle_and_call, calls, key=keys, workers=workers, pure=False)
 
         tasks = in_background(self.client, submit())
         return [in_background(self.client, self._outcome(tasks, i)) for i in range(len(batches))]

@@ -17,9 +17,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
-from orchestrator.engine.worker.descendants import kill_descendants
 from orchestrator.engine.worker.evaluation import Evaluator
-from orchestrator.engine.worker.launching import die_first_if_out_of_memory
 from orchestrator.engine.worker.messages import (
     START_TRIES,
     Batch,
@@ -30,6 +28,7 @@ from orchestrator.engine.worker.messages import (
     Unloadable,
 )
 from orchestrator.engine.worker.printing import LabelledLines
+from orchestrator.engine.worker.processes import die_first_if_out_of_memory, kill_descendants
 from orchestrator.programs.importing import describe_error
 from orchestrator.programs.own_edits import own_source
 from orchestrator.programs.scratch import scratch

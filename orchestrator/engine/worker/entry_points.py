@@ -1,15 +1,20 @@
 """The functions that the driver calls on a worker, which keeps a sandbox for each thread."""
 
-import pickle
-from collections.abc import Callable
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
+
+from distributed.protocol import pickle
 
 from orchestrator.engine.worker.messages import START_TRIES, Batch, Crashed, Job, Outcome
 from orchestrator.engine.worker.printing import Printed
 from orchestrator.engine.worker.sandbox import Sandbox
 from orchestrator.programs.own_edits import own_source
+
+METRIC = "running_cells"
+_FOLLOW_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,6 @@ def run_batch(token: str, batch: Batch) -> Outcome:
         installed.idle.put(sandbox)
 
 
-def installed_sandboxes() -> list[tuple[str, Sandbox]]:
-    """Every sandbox on this worker, with the token of its job."""
-    return [(token, box) for token, job in list(_installed.items()) for box in job.sandboxes]
-
-
 def take_printed(token: str) -> str:
     """What the run's cells have printed on this worker since it was last asked."""
     return installed.printed.take() if (installed := _installed.get(token)) else ""
@@ -70,11 +70,48 @@ def uninstall(token: str) -> str:
     return installed.printed.take()
 
 
-def pickled_call(function: Callable[..., Any], *args: Any) -> tuple[Callable[[bytes], Any], bytes]:
-    """A call that a scheduler can pass on without having this package to unpickle it."""
+async def follow_driver(token: str, client: str, dask_worker: Any) -> None:
+    """End a run's cells once its driver has left the scheduler, as it does when it is killed."""
+    is_there = pickle.dumps(lambda dask_scheduler: client in dask_scheduler.clients)
 
-    def unpickle_and_call(call: bytes) -> Any:  # nested, so that it is pickled by value
-        function, args = pickle.loads(call)
-        return function(*args)
+    async def follow() -> None:
+        while token in _installed:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            if any(
+                token in str(t.key) and t.state == "executing" for t in dask_worker.state.executing
+            ):
+                continue  # a driver's tasks are cancelled when it leaves
+            with suppress(OSError, ValueError):  # another worker may take the plugin back first
+                reply = await dask_worker.scheduler.run_function(function=is_there)
+                if reply.get("result") is False:
+                    await asyncio.to_thread(uninstall, token)
+                    if token in dask_worker.plugins:
+                        await dask_worker.scheduler.unregister_worker_plugin(name=token)
 
-    return unpickle_and_call, pickle.dumps((function, args))
+    dask_worker.loop.add_callback(follow)
+
+
+def report_usage(dask_worker: Any) -> None:
+    """Add the cells' CPU and memory to the worker's heartbeat, in all and cell by cell.
+
+    Cells run outside the process that Dask measures. Its pages and the driver both read the
+    heartbeat. What makes a worker pause or spill is measured elsewhere, and is unchanged.
+    """
+    if METRIC in dask_worker.metrics:
+        return
+    own = dask_worker.monitor.recent
+    running: dict[str, list[dict[str, Any]]] = {}
+
+    def with_cells() -> dict[str, float]:
+        totals = dict(own())
+        running.clear()
+        for token, installed in list(_installed.items()):
+            for usage in filter(None, (sandbox.usage() for sandbox in installed.sandboxes)):
+                totals["cpu"] += usage.cpu
+                totals["memory"] += usage.memory
+                if usage.cells:
+                    running.setdefault(token, []).append(usage._asdict())
+        return totals
+
+    dask_worker.monitor.recent = with_cells
+    dask_worker.metrics[METRIC] = lambda _: dict(running)

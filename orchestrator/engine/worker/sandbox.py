@@ -15,10 +15,9 @@ from contextlib import suppress
 from multiprocessing import Pipe
 
 from orchestrator.engine.worker.cell_process import IDLE, IMPORTING, POSITION
-from orchestrator.engine.worker.descendants import Meter, kill_descendants
-from orchestrator.engine.worker.launching import python_command
 from orchestrator.engine.worker.messages import START_TRIES, Batch, Crashed, Job, Outcome, Usage
 from orchestrator.engine.worker.printing import Printed
+from orchestrator.engine.worker.processes import Meter, kill_descendants, python_command
 from orchestrator.programs.scratch import SCRATCH_VARIABLE
 from orchestrator.programs.stalling import import_limit, stalled
 
@@ -51,7 +50,7 @@ class Sandbox:
         self._child: _Child | None = None
         self._closed = False
 
-    def start(self) -> "_Child":
+    def _start(self) -> "_Child":
         if self._child is None or self._child.process.poll() is not None:
             self._stop()
             self._child = _Child(self.job, self.printed)
@@ -62,7 +61,7 @@ class Sandbox:
             return Crashed(None, "the run has ended", tries=1)
         if batch.fresh:
             self._stop()
-        child = self.start()
+        child = self._start()
         try:
             child.send(batch)
             while not child.connection.poll(self._pause(child)) and child.process.poll() is None:
@@ -123,9 +122,8 @@ class Sandbox:
             return Crashed(call, f"timed out: passed the time limit of {limit:g} s", 1, seconds)
         if limit is not None and child.importing() > import_limit(limit):
             return Crashed(None, stalled(import_limit(limit)), 2)
-        if child.memory() > (self.memory_limit or float("inf")):
-            limit = (self.memory_limit or 0) / 1e9
-            cause = f"ran out of memory: passed its worker's limit of {limit:.3g} GB"
+        if child.memory() > (most := self.memory_limit or float("inf")):
+            cause = f"ran out of memory: passed its worker's limit of {most / 1e9:.3g} GB"
             return Crashed(call, cause, START_TRIES if call is None else 2, seconds)
         return None
 

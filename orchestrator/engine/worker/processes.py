@@ -1,10 +1,13 @@
-"""The processes that cells start: their CPU and memory, and their end."""
+"""Child processes, with any that they start: their start, their CPU and memory, and their end."""
 
+import json
 import os
+import sys
 import threading
 import time
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -106,3 +109,19 @@ def kill_descendants(scratch: str) -> None:
         with suppress(psutil.Error, OSError):
             if process.pid != os.getpid() and process.environ().get(SCRATCH_VARIABLE) == scratch:
                 process.kill()
+
+
+def python_command(module: str, function: str, *numbers: int) -> list[str]:
+    """The command that calls a function in a new interpreter, with this one's `sys.path`."""
+    code = (
+        "import json, sys; sys.path[:] = json.loads(sys.argv[1]);"
+        f"from {module} import {function}; {function}(*map(int, sys.argv[2:]))"
+    )
+    search_path = json.dumps([str(folder) for folder in sys.path])
+    return [sys.executable, "-P", "-c", code, search_path, *map(str, numbers)]
+
+
+def die_first_if_out_of_memory() -> None:
+    """Have Linux kill this process rather than its parent, which can then report it and go on."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
