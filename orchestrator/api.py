@@ -1,16 +1,14 @@
-"""The steps that users call. This is the only place that joins the engine and the reporting.
+"""The steps that users call.
 
 Each imports what it needs when it is called, since Dask and matplotlib are slow to load.
 """
 
 import os
-import shlex
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.errors import InputError, counted
-from orchestrator.locations import Given, Location, Url, beside, local_path, locate, stand_in
+from orchestrator.errors import InputError
+from orchestrator.locations import Given, Url, local_path, locate
 from orchestrator.programs.interface import call_with_named
 from orchestrator.spec.reading import read_cell, read_reports, read_study
 from orchestrator.spec.sources import Overrides, Spec
@@ -19,12 +17,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
-    from orchestrator.engine.clusters.deployment import Deployment
-    from orchestrator.engine.driver import Driver
-    from orchestrator.engine.planning.plan import Resubmit
     from orchestrator.engine.rerun import Replay
     from orchestrator.reporting.document import Report
-    from orchestrator.spec.study import Study
 
 PathLike = str | os.PathLike[str]
 
@@ -100,20 +94,20 @@ def submit(
     >>> orchestrator.submit(study, overrides={"n": [200]}, report=False)["n"].values
     array([ 50, 100, 200])
     """
+    study = read_study(spec, overrides).settling(settle)
+
+    from orchestrator.cube.dataset import open_quietly
     from orchestrator.engine.clusters.choice import choose_deployment
     from orchestrator.engine.planning.plan import Resubmit
     from orchestrator.engine.progress import say
+    from orchestrator.submission import Submission
 
-    study = read_study(spec, overrides).settling(settle)
-    submission = Submission(
-        study,
-        cube_path(study, out),
-        choose_deployment(cluster, workers, client),
-        Resubmit(retry_failed, redo, accept_code_change, None if reuse is None else locate(reuse)),
-    )
+    source = None if reuse is None else locate(reuse)
+    options = Resubmit(retry_failed, redo, accept_code_change, source)
+    submission = Submission(study, out, choose_deployment(cluster, workers, client), options)
     if submission.run(report).report is not None:
-        say(f"Report: {report_page(submission.cube)}")
-    return _opened(submission.cube)
+        say(f"Report: {submission.page}")
+    return open_quietly(submission.cube)
 
 
 def report(
@@ -149,9 +143,17 @@ def report(
     >>> print(orchestrator.report(ds, spec={"expect": [claim]}).verdicts[0].verdict)
     supported
     """
+    from orchestrator.cube.dataset import open_netcdf, open_quietly
+    from orchestrator.reporting.assembly import build_report
+
     if isinstance(cube, str | os.PathLike | Url):
-        cube = _exported(local_path(cube)) if str(cube).lower().endswith(".nc") else _opened(cube)
-    result = _report(cube, spec, style)
+        is_export = str(cube).lower().endswith(".nc")
+        cube = open_netcdf(local_path(cube)) if is_export else open_quietly(cube)
+    reports = None
+    if spec is not None:
+        axes = {str(name): cube[name].values.tolist() for name in cube.dims}
+        reports = read_reports(spec, axes, [*map(str, cube.coords)], [*map(str, cube.data_vars)])
+    result = build_report(cube, reports, None if style is None else Path(style))
     if out is not None:
         result.write(out)
     return result
@@ -213,144 +215,3 @@ def draw(experiment: str, /, **parameters: Any) -> Any:
     if hook is None:
         raise InputError(f"{experiment} does not say what it draws. Mark it experiment(draw=...).")
     return call_with_named(hook, **study.program.resolve(study.grid.fixed))
-
-
-@dataclass(frozen=True)
-class Ending:
-    """A run is not `completed` if it gave up because its cells kept failing."""
-
-    completed: bool
-    summary: dict[str, Any]
-    report: "Report | None"
-
-
-@dataclass(frozen=True)
-class Submission:
-    study: "Study"
-    cube: Location
-    deployment: "Deployment"
-    options: "Resubmit"
-
-    def run(self, with_report: bool) -> Ending:
-        """The report is written before the dashboard closes, so that its page can tell of it."""
-        from orchestrator.cube.summary import failure_lines, read_summary
-        from orchestrator.engine.driver import driving
-        from orchestrator.engine.progress import say
-
-        with driving(self.cube, self.deployment, _preview, self._outdate_report) as driver:
-            completed = self._compute(driver)
-            summary, result = read_summary(self.cube), None
-            for line in failure_lines(summary):
-                say(line)
-            if with_report and (completed or not summary["done"]):
-                from orchestrator.reporting.preview import preview
-
-                with driver.reporting(report_page(self.cube)) as shown:
-                    result = report(self.cube, out=report_path(self.cube))
-                    shown |= preview(result, narrow=True)
-        return Ending(completed, summary, result)
-
-    def _compute(self, driver: "Driver") -> bool:
-        """Compute the cells, and then rounds of replicates while `settle` or `precision` ask."""
-        from orchestrator.engine.driver import stored_at
-        from orchestrator.engine.planning.rounds import first_round
-        from orchestrator.engine.progress import say
-
-        study, options = first_round(self.study, stored_at(self.cube)), self.options
-        while not driver.run(study, options).aborted:
-            lines, later = self.next_round(study)
-            for line in lines:
-                say(line)
-            if later is None:
-                return True
-            study, options = later, replace(options, redo=None, retry_failed=False)
-        return False
-
-    def next_round(self, study: "Study", final: bool = False) -> tuple[list[str], "Study | None"]:
-        """What is still open, in words, and the study with the replicates that it wants next.
-
-        With `final`, it has all that it will want if the means stay as they are.
-        """
-        if study.rounds is None or not study.reports.adds_replicates:
-            return [], None
-        from orchestrator.analysis.scope import Scope
-        from orchestrator.analysis.settling import next_round
-        from orchestrator.cube.store import Store
-        from orchestrator.engine.planning.rounds import reaching
-        from orchestrator.engine.progress import duration
-
-        # A dry run has not stored its looks.
-        scope = replace(Scope.of(_opened(self.cube), study.reports.over), rounds=study.rounds)
-        wanted = next_round(scope, study.reports, study.rounds)
-        if not wanted.open:
-            return wanted.lines(), None
-        cells, seconds = wanted.cost(scope)
-        outlook = (
-            f"If the means stay as they are, that takes about {counted(cells, 'more cell')}, or "
-            f"{duration(seconds)} of one worker."
-        )
-        try:
-            last = wanted.final if final else wanted.next
-            return [*wanted.lines(), outlook], reaching(study, study.rounds, Store(self.cube), last)
-        except InputError as error:  # the cells so far still get their report
-            return [*wanted.lines(), f"No more replicates can be added. {error}"], None
-
-    def _outdate_report(self) -> None:
-        """Mark the report before the cube changes, since the run may end at any moment after."""
-        from orchestrator.engine.progress import say
-        from orchestrator.reporting.folder import mark_stale
-
-        folder = report_path(self.cube)
-        try:
-            mark_stale(folder, shlex.join(["orchestrator", "report", str(self.cube.absolute())]))
-        except (OSError, ValueError, InputError) as error:
-            say(f"The report in {folder} is about to be out of date, and cannot be marked: {error}")
-
-
-def cube_path(study: "Study", out: Given | None) -> Location:
-    return Path("results", f"{study.slug}.zarr") if out is None else locate(out)
-
-
-def report_path(cube: Location) -> Path:
-    path = stand_in(cube)
-    return beside(path.resolve() if path.name in ("", "..") else path, ".report")
-
-
-def report_page(cube: Location) -> Path:
-    return report_path(cube) / "index.html"
-
-
-def _opened(cube: Given) -> "xr.Dataset":
-    """`open_cube` without its warnings, for callers that say the same in their own way."""
-    from orchestrator.cube.contents import read_contents
-    from orchestrator.cube.dataset import as_dataset
-
-    return as_dataset(read_contents(cube))
-
-
-def _exported(path: Path) -> "xr.Dataset":
-    import xarray as xr
-
-    try:
-        return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be read: {error.strerror}. Export the cube again."
-        ) from None
-
-
-def _preview(cube: Location, narrow: bool) -> dict[str, Any]:
-    from orchestrator.reporting.preview import preview
-
-    return preview(report(cube), narrow)
-
-
-def _report(ds: "xr.Dataset", spec: Spec | None = None, style: PathLike | None = None) -> "Report":
-    from orchestrator.reporting.assembly import build_report
-
-    reports = None
-    if spec is not None:
-        axes = {str(name): ds[name].values.tolist() for name in ds.dims}
-        outputs = [str(name) for name in ds.data_vars]
-        reports = read_reports(spec, axes, [str(name) for name in ds.coords], outputs)
-    return build_report(ds, reports, None if style is None else Path(style))

@@ -81,6 +81,11 @@ def beside(cube: Path, suffix: str) -> Path:
     return cube.with_name(cube.name.removesuffix(".zarr") + suffix)
 
 
+def report_folder(cube: Location) -> Path:
+    path = stand_in(cube)
+    return beside(path.resolve() if path.name in ("", "..") else path, ".report")
+
+
 def is_within(place: Location, cube: Location) -> bool:
     if isinstance(place, Url) or isinstance(cube, Url):
         return f"{place}/".startswith(f"{cube}/")

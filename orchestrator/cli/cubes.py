@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from orchestrator.cli.arguments import PATH, located
-from orchestrator.errors import InputError, counted
-from orchestrator.locations import Location, is_within, local_path
+from orchestrator.errors import InputError, OutputError, counted
+from orchestrator.locations import Location, is_within, local_path, report_folder
 
 _cube = click.argument("cube", callback=located)
 _WATCH_SECONDS = 2
@@ -86,12 +86,12 @@ def report(
     strict: bool,
 ) -> None:
     """Write a cube's verdicts, figures and tables as one page. CUBE may be an exported .nc."""
-    from orchestrator.api import report, report_path
+    from orchestrator.api import report
 
     if out is not None and is_within(local_path(out), cube):
         raise InputError(f"--out {out} is the cube, or inside it. Choose another folder.")
     result = report(cube, spec=spec, style=style)
-    page = result.write(out or report_path(cube))
+    page = result.write(out or report_folder(cube))
     click.echo(f"Report: {page}", err=as_json)
     click.echo(json.dumps(result.to_dict(), indent=2) if as_json else f"\n{result.text()}")
     withheld = any(verdict.numbers.get("lost_cells") for verdict in result.verdicts)
@@ -132,3 +132,37 @@ def cancel(cube: Location) -> None:
 
     stopped = lease.cancel(cube)
     click.echo("Stopped. Submit the study again to go on." if stopped else "Nothing is running.")
+
+
+@click.command()
+@_cube
+@click.argument("cell", nargs=-1)
+@click.option("--pdb", "debug", is_flag=True, help="Enter the debugger if the cell raises.")
+def replay(cube: Location, cell: tuple[str, ...], debug: bool) -> None:
+    """Run one CELL, such as n=200 seed=3, here and compare it with the cube.
+
+    Exits with 1 if it fails or differs.
+    """
+    import faulthandler
+    import pdb
+    import traceback
+
+    from orchestrator.engine.rerun import rerun
+    from orchestrator.engine.worker.evaluation import experiment_traceback
+    from orchestrator.spec.sources import split_assignments
+
+    faulthandler.enable(2)  # shows the line of a segfault
+    try:
+        result = rerun(cube, split_assignments(cell), may_exit=not debug)
+    except OutputError as error:
+        click.echo(f"The cell fails: {error}", err=True)
+        sys.exit(1)
+    except Exception as error:
+        if (frames := experiment_traceback(error)) is None:
+            raise
+        traceback.print_exception(type(error), error, frames)
+        if debug:
+            pdb.post_mortem(frames)
+        sys.exit(1)
+    click.echo(result)
+    sys.exit(1 if result.differing else 0)

@@ -1,13 +1,16 @@
 """The `orchestrator` command. Its subcommands import what they need only when they run."""
 
+import atexit
 import gc
 import io
+import os
+import signal
 import sys
 from typing import Any
 
 import click
 
-from orchestrator.cli import cubes, replaying, starting, submission
+from orchestrator.cli import cubes, starting, submission
 from orchestrator.errors import InputError, RunError
 from orchestrator.version import VERSION
 
@@ -37,7 +40,7 @@ for command in (
     submission.submit,
     cubes.status,
     cubes.report,
-    replaying.replay,
+    cubes.replay,
     cubes.export,
     cubes.cancel,
     starting.experiments,
@@ -53,10 +56,32 @@ def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # batch systems often have an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:2] == ["replay"]:
-        replaying.supervise()
+        _supervise()
     # By default, collecting garbage among the libraries' objects takes about a second of each run.
     gc.set_threshold(100_000)
     try:
         main(prog_name="orchestrator")
     finally:
         gc.freeze()
+
+
+def _supervise() -> None:
+    """Go on in a child process, so that this one can say if a replayed cell kills it."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        own = os.getpid()  # the cell may fork too
+        atexit.register(lambda: os.getpid() == own and os.write(writer, b"."))
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to both
+    signal.signal(signal.SIGTERM, lambda number, _: os.kill(child, number))
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    os.set_blocking(reader, False)
+    try:
+        os.read(reader, 1)
+    except BlockingIOError:
+        ending = (
+            f"exited with code {code}" if code >= 0 else f"died of {signal.Signals(-code).name}"
+        )
+        click.echo(f"The cell fails: its process {ending}.", err=True)
+        code = 1
+    sys.exit(code)

@@ -1,7 +1,9 @@
 """A cube as an xarray Dataset."""
 
 import warnings
+from importlib.util import find_spec
 from numbers import Number
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from orchestrator.cube.contents import Column, Contents, read_contents
 from orchestrator.cube.labels import fixed_labels
 from orchestrator.cube.ragged import SMALL_VALUES, SPARSE_SHARE, Ragged
 from orchestrator.cube.root import strict_json
+from orchestrator.errors import InputError
 from orchestrator.locations import Given
 
 
@@ -46,6 +49,21 @@ def open_cube(path: Given) -> xr.Dataset:
     for caveat in contents.caveats:
         warnings.warn(caveat, stacklevel=2)
     return as_dataset(contents)
+
+
+def open_quietly(path: Given) -> xr.Dataset:
+    """`open_cube` without its warnings, for callers that say the same in their own way."""
+    return as_dataset(read_contents(path))
+
+
+def open_netcdf(path: Path) -> xr.Dataset:
+    if find_spec("netCDF4") is None:
+        raise InputError(f"Reading {path} needs netCDF4. Run: pip install netCDF4")
+    try:
+        return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+        raise InputError(f"{path} {problem}. Export the cube again.") from None
 
 
 def as_dataset(contents: Contents) -> xr.Dataset:

@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,36 +45,30 @@ def stored_at(cube: Location) -> Store | None:
     raise InputError(f"{cube} {problem}. Choose another --out.")
 
 
-@contextmanager
-def driving(
-    cube: Location, deployment: Deployment, draw: Draw, before_change: Callable[[], None]
-) -> Iterator["Driver"]:
-    """A driver, whose lease and cluster last for as many rounds as it is given."""
-    with ExitStack() as resources:
-        stop = resources.enter_context(stop_signals())
-        yield Driver(cube, deployment, draw, before_change, stop, resources)
-
-
 class Driver:
+    """Its lease and its cluster last for any number of rounds, until `resources` closes."""
+
     def __init__(
         self,
+        resources: ExitStack,
         cube: Location,
         deployment: Deployment,
         draw: Draw,
         before_change: Callable[[], None],
-        stop: threading.Event,
-        resources: ExitStack,
     ) -> None:
-        self.cube, self.deployment, self.stop = cube, deployment, stop
+        self.cube, self.deployment, self._resources = cube, deployment, resources
+        self.stop = resources.enter_context(_stop_signals())
         self._lease_holder = resources.enter_context(ExitStack())
-        self._cluster_holder = resources.enter_context(ExitStack())
         self._log = CellLog(stand_in(cube))
         self._lease: Lease | None = None
         self._draw, self._before_change = draw, before_change
         self._connection: tuple[Client, Publisher] | None = None
 
-    def run(self, study: Study, options: Resubmit) -> Tally:
-        """Compute the study's pending cells. Raises `KeyboardInterrupt` if told to stop."""
+    def run(self, study: Study, options: Resubmit) -> bool:
+        """Compute the study's pending cells. False if it gave up because none succeeded.
+
+        Raises `KeyboardInterrupt` if told to stop.
+        """
         plan, placement, lease = self._claim(study, options)
         if changes_cube(self.cube, study, plan):
             self._before_change()
@@ -95,25 +89,20 @@ class Driver:
             say("No cell succeeded, so --redo has left the cube as it was.")
             if tally.failed and not tally.aborted:
                 say(f"The first error: {tally.first_error}")
-            tally.aborted = True
         if self.stop.is_set():
             lease.check()
             raise KeyboardInterrupt
-        return tally
+        return not (tally.aborted or recorder.deferred)
 
-    @contextmanager
-    def reporting(self, page: Path) -> Iterator[dict[str, Any]]:
+    def reporting(self, page: Path) -> AbstractContextManager[dict[str, Any]]:
         """Say on the Study page and in `status` that the report is being written."""
         if self._lease is not None:
             self._lease.update(**REPORTING)
-        with ExitStack() as stack:
-            yield (
-                stack.enter_context(self._connection[1].reporting(page)) if self._connection else {}
-            )
+        return self._connection[1].reporting(page) if self._connection else nullcontext({})
 
     def _connect(self, study: Study) -> tuple["Client", Publisher]:
         if self._connection is None:
-            hold = self._cluster_holder.enter_context
+            hold = self._resources.enter_context
             client = hold(self.deployment.connect(stand_in(self.cube)))
             announce = isinstance(self.deployment, Existing)  # the others print their own address
             page = publishing(client, study, self.cube, self._draw, announce)
@@ -136,9 +125,8 @@ class Driver:
                 self._lease.discard()
                 self._lease_holder.pop_all()
                 self._lease = None
-            create_cube(
-                self.cube.resolve(), plan.grid, plan.status, cube_attrs(study, self.cube, [])
-            )
+            attrs = cube_attrs(study, self.cube, [])
+            create_cube(self.cube.resolve(), plan.grid, plan.status, attrs)
 
 
 def _remarks(study: Study) -> list[str]:
@@ -170,7 +158,7 @@ def describe_plan(study: Study, plan: Plan) -> list[str]:
 
 
 @contextmanager
-def stop_signals() -> Iterator[threading.Event]:
+def _stop_signals() -> Iterator[threading.Event]:
     """Turn signals into a flag, so that they never interrupt a write."""
     stop = threading.Event()
     numbers = [signal.SIGINT, signal.SIGTERM]

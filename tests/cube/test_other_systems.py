@@ -10,6 +10,7 @@ from unittest import mock
 import psutil
 import pytest
 
+from orchestrator import report
 from orchestrator.cube.disk import Disk
 from orchestrator.cube.exporting import export
 from orchestrator.engine.worker.processes import _extra_memory
@@ -40,3 +41,9 @@ def test_netcdf_is_asked_for_only_by_an_export_to_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "netCDF4", None)
     with pytest.raises(InputError, match="pip install netCDF4"):
         export(tmp_path / "a.zarr", tmp_path / "a.nc")
+
+
+def test_a_report_from_netcdf_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "netCDF4", None)
+    with pytest.raises(InputError, match="pip install netCDF4"):
+        report(tmp_path / "a.nc")

@@ -44,7 +44,7 @@ PRELOADED = [
     "distributed",
     "orchestrator.api",
     "orchestrator.engine.clusters.choice",
-    "orchestrator.engine.driver",
+    "orchestrator.submission",
     "orchestrator.engine.scheduling.dispatch",
     "s3fs",
     "zarr.codecs",
