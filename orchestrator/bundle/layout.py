@@ -1,7 +1,6 @@
 """Where a study's files go in a bundle, and what the paths that name them become."""
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,9 +72,3 @@ class Layout:
     def _is_wide(self, folder: Path) -> bool:
         """Whether it lies above the home, so that the names within it say whose that is."""
         return folder in Path(self.sources.folders[2]).parents
-
-
-def renamed(text: str, renames: Mapping[str, str]) -> str:
-    """Only whole paths are replaced, and folders at the start of a path."""
-    paths = "|".join(map(re.escape, sorted(renames, key=len, reverse=True))) or "(?!)"
-    return re.sub(rf"(?<![\w./~-])(?:{paths})(?![\w-]|\.\w)", lambda m: renames[m[0]], text)

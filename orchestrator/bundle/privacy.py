@@ -11,7 +11,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from orchestrator.bundle.layout import renamed
 from orchestrator.programs.credentials import BLANK, NAME, blanked
 
 ANONYMOUS = "anonymous"
@@ -31,13 +30,8 @@ def own_names(folder: str) -> set[str]:
         entry = pwd.getpwuid(os.getuid())
         names |= {entry.pw_name, entry.pw_gecos.partition(",")[0]}
     with suppress(OSError):
-        command = [
-            "git",
-            *["-C", folder] * Path(folder).is_dir(),
-            "config",
-            "--get-regexp",
-            r"^user\.(name|email)$",
-        ]
+        where = ["-C", folder] if Path(folder).is_dir() else []
+        command = ["git", *where, "config", "--get-regexp", r"^user\.(name|email)$"]
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         names |= {line.partition(" ")[2] for line in lines}
     return names
@@ -85,14 +79,10 @@ class Censor:
         return set(self._plain.findall(text))
 
     def _text(self, text: str) -> str:
-        text = renamed(text, self.renames)
+        text = _renamed(text, self.renames)
         if not self.folders:
             return text
-        text = re.sub(
-            _PATH,
-            lambda path: self._hidden(path[0]) if self._is_private(path[0]) else path[0],
-            text,
-        )
+        text = re.sub(_PATH, lambda m: self._hidden(m[0]) if self._is_private(m[0]) else m[0], text)
         return self._sure.sub(ANONYMOUS, text)
 
     def _anonymous(self, text: str) -> str:
@@ -103,10 +93,8 @@ class Censor:
 
     def _is_private(self, path: str) -> bool:
         """Other text with slashes may be the end of a path, or a division."""
-        roots = {
-            *_PRIVATE_ROOTS,
-            *(top for folder in self.folders for top in folder.split("/")[1:2]),
-        }
+        own = {top for folder in self.folders for top in folder.split("/")[1:2]}
+        roots = own.union(_PRIVATE_ROOTS)
         return path[0] == "~" or path.split("/")[1] in roots or bool(self._plain.search(path))
 
     def _hidden(self, path: str) -> str:
@@ -132,3 +120,9 @@ class Censor:
 def _any_of(names: list[str]) -> re.Pattern[str]:
     either = "|".join(map(re.escape, names)) or "(?!)"
     return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_]|\()", re.IGNORECASE)
+
+
+def _renamed(text: str, renames: Mapping[str, str]) -> str:
+    """Only whole paths are replaced, and folders at the start of a path."""
+    paths = "|".join(map(re.escape, sorted(renames, key=len, reverse=True))) or "(?!)"
+    return re.sub(rf"(?<![\w./~-])(?:{paths})(?![\w-]|\.\w)", lambda m: renames[m[0]], text)

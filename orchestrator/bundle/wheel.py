@@ -3,7 +3,10 @@
 import io
 import zipfile
 from base64 import urlsafe_b64encode
+from collections.abc import Mapping
 from hashlib import sha256
+from pathlib import Path
+from typing import IO
 
 from orchestrator.engine.provenance import PACKAGE
 from orchestrator.programs.importing import OUR_ROOT
@@ -29,22 +32,19 @@ def own_wheel(requirements: list[str]) -> bytes:
     needs = "".join(f"Requires-Dist: {pin.partition('==')[0]}\n" for pin in requirements)
     for name, text in _METADATA.items():
         files[f"{_STEM}.dist-info/{name}"] = (text + needs * (name == "METADATA")).encode()
-    record = f"{_STEM}.dist-info/RECORD"
-    lines = [
-        f"{name},sha256={urlsafe_b64encode(sha256(content).digest()).decode().rstrip('=')},{len(content)}"
-        for name, content in files.items()
-    ]
+    record, lines = f"{_STEM}.dist-info/RECORD", []
+    for name, content in files.items():
+        digest = urlsafe_b64encode(sha256(content).digest()).decode().rstrip("=")
+        lines.append(f"{name},sha256={digest},{len(content)}\n")
     wheel = io.BytesIO()
-    with zipfile.ZipFile(wheel, "w") as archive:
-        for name, content in (
-            files | {record: "\n".join([*lines, f"{record},,\n"]).encode()}
-        ).items():
-            add_file(archive, name, content)
+    write_zip(wheel, files | {record: "".join([*lines, f"{record},,\n"]).encode()})
     return wheel.getvalue()
 
 
-def add_file(archive: zipfile.ZipFile, name: str, content: bytes) -> None:
-    """Without a date or an owner."""
-    entry = zipfile.ZipInfo(name)
-    entry.external_attr = 0o100644 << 16
-    archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+def write_zip(file: Path | IO[bytes], files: Mapping[str, bytes]) -> None:
+    """An archive without dates or owners."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import socket
-import zipfile
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +13,16 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from numpy.typing import NDArray
 from ruamel.yaml import YAML
 
 from orchestrator.bundle.layout import Layout
 from orchestrator.bundle.privacy import Censor, own_names
-from orchestrator.bundle.wheel import WHEEL, add_file, own_wheel
+from orchestrator.bundle.wheel import WHEEL, own_wheel, write_zip
 from orchestrator.cube.contents import Contents, read_contents
+from orchestrator.cube.creating import write_copy
 from orchestrator.cube.dataset import as_dataset
 from orchestrator.cube.disk import replacing
-from orchestrator.cube.exporting import write_copy
 from orchestrator.cube.layout import Status
 from orchestrator.cube.sources import Files, Sources, read_file
 from orchestrator.engine.planning.inputs import ON_WORKERS
@@ -54,10 +54,7 @@ def write_bundle(cube: Location, target: Path, anonymous: bool) -> list[str]:
         raise InputError(f"{cube} does not hold the files that it was run from. {_AGAIN}")
     bundle = _Bundle(contents, latest, anonymous)
     with TemporaryDirectory() as scratch, replacing(target) as partial:
-        files = bundle.files(Path(scratch))
-        with zipfile.ZipFile(partial, "w") as archive:
-            for name, content in files.items():
-                add_file(archive, name, content)
+        write_zip(partial, bundle.files(Path(scratch)))
     return [*contents.caveats, *bundle.notes, *bundle.doubts]
 
 
@@ -132,10 +129,8 @@ class _Bundle:
     @cached_property
     def _runs(self) -> list[tuple[dict[str, Any], Sources | None]]:
         """Those whose cells are still in the cube."""
-        store, used = (
-            self.contents.store,
-            np.unique(np.asarray(self.contents.columns["cell_run"].rows)),
-        )
+        store = self.contents.store
+        used = np.unique(np.asarray(self.contents.columns["cell_run"].rows))
         runs = [run for run in store.runs if run["id"] in used]
         return [(run, Sources.read(store.storage, run.get("sources"))) for run in runs]
 
@@ -146,10 +141,7 @@ class _Bundle:
     @cached_property
     def _digests(self) -> Files:
         """Each file at its latest."""
-        each = [
-            *(_opened(run) for run, _ in self._runs),
-            *(s.files for s in self._records),
-        ]
+        each = [*(_opened(run) for run, _ in self._runs), *(s.files for s in self._records)]
         return {name: digest for files in each for name, digest in files.items()}
 
     @cached_property
@@ -163,13 +155,10 @@ class _Bundle:
         if not self.anonymous:
             return censor
         hosts = {socket.gethostname(), *(run.get("host", "") for run in self.contents.store.runs)}
-        names = {
-            *hosts,
-            *(host.partition(".")[0] for host in hosts),
-            *own_names(self.latest.folders[0]),
-        }
+        names = hosts | {host.partition(".")[0] for host in hosts}
+        names |= own_names(self.latest.folders[0]) | {sources.user for sources in self._records}
         folders = {folder for sources in self._records for folder in sources.folders}
-        return replace(censor, names=names | {each.user for each in self._records}, folders=folders)
+        return replace(censor, names=names, folders=folders)
 
     def _own_files(self) -> dict[str, bytes]:
         place, store = self._layout.place, self.contents.store
@@ -232,12 +221,8 @@ class _Bundle:
         spec = yaml.load(self.latest.spec)
         for name, value in self.latest.overrides.items():
             grid = spec["grid"] = spec.get("grid") or {}
-            same = [
-                key
-                for key in [*grid, *(spec.get("derive") or ())]
-                if GREEK.get(key, key) == GREEK.get(name, name)
-            ]
-            name = same[0] if same else name
+            keys, letter = [*grid, *(spec.get("derive") or ())], GREEK.get(name, name)
+            name = next((key for key in keys if GREEK.get(key, key) == letter), name)
             (spec.get("derive") or {}).pop(name, None)
             grid[name] = yaml.load(value)
         for key in ("name", "description", "settle"):
@@ -248,12 +233,9 @@ class _Bundle:
         return self._censor.source(text.getvalue())
 
     def _censored(self) -> Contents:
-        def labels(values: Any) -> Any:
-            return (
-                np.array(self._censor.value(values.tolist()))
-                if values.dtype.kind in "UT"
-                else values
-            )
+        def labels(values: NDArray[Any]) -> NDArray[Any]:
+            is_text = values.dtype.kind in "UT"
+            return np.array(self._censor.value(values.tolist())) if is_text else values
 
         grid, columns = self.contents.grid, dict(self.contents.columns)
         axes = {name: labels(values) for name, values in grid.axes.items()}
@@ -265,10 +247,8 @@ class _Bundle:
         linked = {k: replace(v, values=labels(v.values)) for k, v in grid.linked.items()}
         for name, column in columns.items():
             if isinstance(column.blank, str):  # errors and warnings
-                rows: Any = column.rows
-                clean = {text: self._censor.prose(text) for text in set(rows.tolist())}
-                columns[name] = replace(
-                    column, rows=np.array([clean[text] for text in rows], object)
-                )
+                texts = np.asarray(column.rows).tolist()
+                clean = {text: self._censor.prose(text) for text in set(texts)}
+                columns[name] = replace(column, rows=np.array([clean[t] for t in texts], object))
         grid = Grid(self._censor.value(grid.fixed), axes, linked, grid.coded)
         return replace(self.contents, grid=grid, columns=columns)

@@ -114,7 +114,7 @@ class Bucket:
                 list(pool.map(create, spares - set(ROOTS)))
             for key in ROOTS:
                 create(key)
-        except InputError:
+        except InputError:  # what is there is not ours, and must not be marked for replacement
             self._delete(_UNFINISHED)
             raise
         self._delete(_UNFINISHED)

@@ -6,7 +6,7 @@ handles its chunks itself.
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -108,6 +108,15 @@ class Chunked:
             return np.asarray(flat).reshape(self.chunks)
         except (RuntimeError, ValueError, MemoryError, OverflowError):  # a header may be corrupt
             raise Unreadable from None
+
+    def encoded(self, values: NDArray[Any], indices: Iterable[Index]) -> dict[str, bytes]:
+        """Some chunks of the whole array's `values`, by their keys."""
+        contents = {}
+        for index in indices:
+            chunk, part = self.blank(self.chunks), values[self.region(index)]
+            chunk[corner(part.shape)] = part
+            contents[self.key(index)] = self.encode(chunk)
+        return contents
 
     def indices(self, first: int = 0, last: int | None = None) -> Iterator[Index]:
         """Every chunk's position along the dimensions from `first` up to `last`."""

@@ -1,12 +1,13 @@
 """All that a cube holds, consistent and sorted, in memory that follows its results."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.layout import WARNING, Status, has_result, kind_of, relies_on
+from orchestrator.cube.layout import Status, has_result, kind_of, optional_in, relies_on
 from orchestrator.cube.ragged import Rows
 from orchestrator.cube.store import Store
 from orchestrator.errors import counted
@@ -65,7 +66,7 @@ def read_contents(path: Given) -> Contents:
         columns = {}
         for names, cells in (
             (store.outputs, kept),
-            (["cell_seconds", "cell_run", *{WARNING} & store.arrays.keys()], ran),
+            (["cell_seconds", "cell_run", *optional_in(store.arrays)], ran),
             (["cell_error"], may_have_error),
         ):
             for name, rows in store.take(names, cells).items():
@@ -88,7 +89,7 @@ def _sorted(contents: Contents) -> Contents:
     grid, labels = contents.grid, contents.grid.axes | contents.dimensions
     orders = {dim: np.argsort(each) for dim, each in labels.items() if np.any(each[1:] < each[:-1])}
 
-    def arranged(values: Any, dims: Any) -> Any:
+    def arranged(values: Any, dims: Iterable[str | None]) -> Any:
         for axis, dim in enumerate(dims):
             values = values.take(orders[dim], axis) if dim in orders else values
         return values

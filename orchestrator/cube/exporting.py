@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,23 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from orchestrator.cube.array_outputs import as_entries
-from orchestrator.cube.contents import Column, Contents, read_contents
-from orchestrator.cube.creating import creating
+from orchestrator.cube.contents import Contents, read_contents
+from orchestrator.cube.creating import write_copy
 from orchestrator.cube.dataset import as_dataset
 from orchestrator.cube.disk import replacing
 from orchestrator.cube.labels import fixed_labels
-from orchestrator.cube.layout import WARNING, Status
+from orchestrator.cube.layout import BOOKKEEPING, WARNING, Status, optional_in
 from orchestrator.cube.lease import take_lease
 from orchestrator.cube.ragged import Ragged, entries
-from orchestrator.cube.records import Records
 from orchestrator.cube.root import strict_json
-from orchestrator.cube.sources import copy_sources
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
-from orchestrator.cube.writer import Writer, seal
+from orchestrator.cube.writer import seal
 from orchestrator.errors import InputError, RunError
 from orchestrator.locations import Location, is_within, local_path, stand_in
+from orchestrator.spec.grid import Cells
 
 _VALUES_AT_ONCE = 2_000_000
 _STATUS_NAMES = np.array([status.name.lower() for status in Status])
@@ -74,6 +72,7 @@ def _tables(contents: Contents) -> Iterator[pd.DataFrame]:
     grid, columns = contents.grid, contents.columns
     cells = np.flatnonzero(contents.status != Status.SKIPPED.value)
     numbers = [name for name in contents.store.outputs if not columns[name].dims]
+    bookkeeping = [*BOOKKEEPING, *optional_in(columns)]
     width = len(grid.names) + len(columns)
     height = 1 + sum(
         c.rows.values.size // len(c.rows)
@@ -88,19 +87,14 @@ def _tables(contents: Contents) -> Iterator[pd.DataFrame]:
         table: dict[str, Any] = grid.columns(block, [*grid.axes, *grid.linked])
         table |= {name: np.broadcast_to(v, block.shape) for name, v in fixed_labels(grid).items()}
         shared = pd.DataFrame(table | {"status": _STATUS_NAMES[contents.status.flat[block]]})
-        for name in [
-            *numbers,
-            "status",
-            "cell_seconds",
-            "cell_run",
-            "cell_error",
-            *{WARNING} & {*columns},
-        ]:
+        for name in [*numbers, *bookkeeping]:
             table[name] = shared[name] if name == "status" else columns[name].at(block)
         yield _with_entries(pd.DataFrame(table), shared, contents, block)
 
 
-def _with_entries(table: Any, shared: Any, contents: Contents, cells: Any) -> Any:
+def _with_entries(
+    table: pd.DataFrame, shared: pd.DataFrame, contents: Contents, cells: Cells
+) -> pd.DataFrame:
     """Add the arrays' entries. A cell's numbers are not repeated, which would weight their mean."""
     arrays = {name: column for name, column in contents.columns.items() if column.dims}
     if not arrays:
@@ -123,9 +117,8 @@ def _with_entries(table: Any, shared: Any, contents: Contents, cells: Any) -> An
     names = dict.fromkeys([*shared.columns[:-1], *contents.dimensions, *contents.store.outputs])
     parts = [part.astype({n: t for n, t in types.items() if n in part}) for part in parts]
     joined = pd.concat(parts).sort_index(kind="stable").astype(types)
-    return joined[list(names | dict.fromkeys(table.columns))].fillna(
-        {"cell_error": "", WARNING: ""}
-    )
+    joined = joined[list(names | dict.fromkeys(table.columns))]
+    return joined.fillna({"cell_error": "", WARNING: ""})
 
 
 def _write_csv(contents: Contents, target: Path) -> None:
@@ -143,9 +136,8 @@ def _write_parquet(contents: Contents, target: Path) -> None:
     tables = (pa.Table.from_pandas(t, preserve_index=False) for t in _tables(contents))
     first = next(tables)
     about = {key: strict_json(contents.store.attrs[key]) for key in ("spec", "runs")}
-    with pq.ParquetWriter(
-        target, first.schema.with_metadata(first.schema.metadata | about)
-    ) as file:
+    schema = first.schema.with_metadata(first.schema.metadata | about)
+    with pq.ParquetWriter(target, schema) as file:
         file.write_table(first)
         for table in tables:
             file.write_table(table)
@@ -182,23 +174,6 @@ def _write_netcdf(contents: Contents, target: Path) -> None:
                     values = ds[name].variable[region := array.region(index + inner)].values
                     if not inner or not np.isnan(values).all():
                         variable[region] = values
-
-
-def write_copy(contents: Contents, target: Location, attrs: Mapping[str, Any]) -> None:
-    """The copy is a cube like any other, and can be resubmitted to."""
-    cells = contents.columns["cell_run"].cells
-    values = {"status": contents.status.flat[cells]}
-    for name, column in contents.columns.items():
-        rows = as_entries(column.rows, {d: contents.dimensions[d] for d in column.dims})
-        values[name] = Column(column.cells, rows, column.blank).at(cells)
-    status = contents.status.copy()
-    status.flat[cells] = Status.PENDING
-    with creating(target) as disk:
-        writer = Writer(disk)
-        writer.shapes.labels |= contents.dimensions
-        copy_sources(contents.store.storage, disk, [attrs, *attrs["runs"]])
-        writer.lay_out(contents.grid, status, attrs)
-        writer.write(Records(cells, values))
 
 
 _FILE_WRITERS = {".csv": _write_csv, ".parquet": _write_parquet, ".nc": _write_netcdf}

@@ -47,7 +47,7 @@ def joined(stored: NDArray[Any], labels: NDArray[Any]) -> tuple[NDArray[Any], Ce
 
 
 def _snapped(stored: NDArray[Any], labels: NDArray[Any]) -> NDArray[Any]:
-    """A label that differs from a stored one only by rounding, as 0.1 * 3 from 0.3, is that one.
+    """Replace a label by the stored label that differs from it only by rounding: 0.1 * 3 by 0.3.
 
     Labels that are given together and would then coincide were meant to differ, and still do.
     """

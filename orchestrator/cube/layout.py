@@ -1,7 +1,7 @@
 """The cube's format. docs/cube.md describes it; every later release must open it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -51,6 +51,11 @@ def kind_of(name: str) -> tuple[Any, Any]:
 
 def is_output(name: str) -> bool:
     return name not in _KINDS
+
+
+def optional_in(arrays: Container[str]) -> list[str]:
+    """Of the bookkeeping that a cube may lack, what is among these arrays."""
+    return [WARNING] if WARNING in arrays else []
 
 
 def has_result(status: Any) -> Any:

@@ -28,11 +28,11 @@ def strict_json(value: object, tagged: bool = False) -> str:
     """JSON has no infinity. It is written 1e999, or `tagged` for parsers that refuse that too."""
 
     def spelt(found: re.Match[str]) -> str:
-        if found[1] and tagged:
-            return json.dumps({_TAG: found[1]})
-        return (
-            found[1].replace("Infinity", "1e999").replace("NaN", "null") if found[1] else found[0]
-        )
+        if not (constant := found[1]):
+            return found[0]
+        if tagged:
+            return json.dumps({_TAG: constant})
+        return constant.replace("Infinity", "1e999").replace("NaN", "null")
 
     return _TEXT_OR_CONSTANT.sub(spelt, json.dumps(value))
 

@@ -20,7 +20,7 @@ from orchestrator.cube.root import read_root
 from orchestrator.cube.storage import storage_at
 from orchestrator.errors import InputError, counted
 from orchestrator.formulas import Formula
-from orchestrator.locations import Given, locate
+from orchestrator.locations import Given, Location, locate
 from orchestrator.programs.environment import sealed_runs
 from orchestrator.spec.grid import Cells, Grid, Linked, Mask
 
@@ -147,7 +147,7 @@ class Store:
         for index in array.covering(relying):
             region, inner = array.region(index[:ndim]), array.positions(index[ndim:], ndim)
             try:
-                if (chunk := self.chunk(array, index)) is not array.empty:
+                if (chunk := self._chunk(array, index)) is not array.empty:
                     yield region, inner, chunk[corner((*lost[region].shape, *map(len, inner)))]
             except Unreadable:
                 self._damaged[array.key(index)] = None
@@ -178,7 +178,7 @@ class Store:
         cost = f"{counted(lost, 'cell')} must be computed again." if lost else "No result is lost."
         return f"{self.path} has {'; and '.join(faults)}. {cost}" if faults else None
 
-    def chunk(self, array: Chunked, index: Index) -> NDArray[Any]:
+    def _chunk(self, array: Chunked, index: Index) -> NDArray[Any]:
         key = array.key(index)
         content = self.storage.get(self.staged[key]) if key in self.staged else None
         content = self.storage.get(key) if content is None else content
@@ -193,7 +193,7 @@ class Store:
         for index in array.indices():
             part = values[array.region(index)]
             try:
-                part[...] = self.chunk(array, index)[corner(part.shape)]
+                part[...] = self._chunk(array, index)[corner(part.shape)]
             except Unreadable:
                 if name == "status":
                     self._damaged[array.key(index)] = None
@@ -205,7 +205,7 @@ class Store:
         One that would be large and mostly padding is `Ragged`.
         """
         ndim, columns = len(self.grid.axes), dict[str, Any]()
-        splits: dict[Any, Any] = {}
+        splits: dict[tuple[int, Index], list[tuple[Index, Cells, Cells]]] = {}
 
         def parts(array: Chunked) -> Iterator[tuple[Any, Any]]:
             for start in range(0, cells.size, _CELLS_AT_ONCE):
@@ -232,7 +232,7 @@ class Store:
 
     def _intact_chunk(self, array: Chunked, index: Index) -> NDArray[Any]:
         try:
-            return self.chunk(array, index)
+            return self._chunk(array, index)
         except Unreadable:
             if array.name in ("cell_seconds", "cell_error", WARNING):
                 return array.empty
@@ -246,7 +246,7 @@ class Store:
         for index in array.indices():
             part, key = values[array.region(index)], array.key(index)
             try:
-                chunk = self.chunk(array, index)
+                chunk = self._chunk(array, index)
             except Unreadable:
                 self._damaged[key] = None
                 try:
@@ -277,7 +277,7 @@ class Store:
         )
 
 
-def _is_empty_folder(path: Any) -> bool:
+def _is_empty_folder(path: Location) -> bool:
     storage = storage_at(path)
     return storage.exists() and storage.is_vacant()
 

@@ -93,10 +93,8 @@ def failure_lines(summary: dict[str, Any]) -> list[str]:
     for group in failures[:GROUPS_SHOWN]:
         failed = f"{group['count']:,} failed{', such as this' * (group['messages'] > 1)}"
         lines += [f"{failed}: {group['error']}", f"  {group['replay']}"]
-    if len(failures) > GROUPS_SHOWN:
-        lines.append(
-            f"And {len(failures) - GROUPS_SHOWN:,} more causes, which `status --json` lists."
-        )
+    if (more := len(failures) - GROUPS_SHOWN) > 0:
+        lines.append(f"And {more:,} more causes, which `status --json` lists.")
     lines += warning_lines(summary["warnings"])
     if outdated := summary["outdated"]:
         lines.append(

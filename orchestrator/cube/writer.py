@@ -14,10 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.array_outputs import Shapes
 from orchestrator.cube.checks import Checks, of_entries, of_output
 from orchestrator.cube.chunks import Chunked, Index, Unreadable, checks_like, corner
-from orchestrator.cube.creating import creating
 from orchestrator.cube.disk import writing
 from orchestrator.cube.labels import fixed_labels
 from orchestrator.cube.layout import (
@@ -36,28 +34,21 @@ from orchestrator.cube.layout import (
     chunks_for,
     has_result,
     kind_of,
+    optional_in,
     relies_on,
 )
 from orchestrator.cube.ragged import Ragged
-from orchestrator.cube.records import Records
+from orchestrator.cube.records import Records, Shapes
 from orchestrator.cube.root import GROUP, encode_root
 from orchestrator.cube.storage import Storage
 from orchestrator.cube.store import Store
 from orchestrator.errors import RunError
-from orchestrator.locations import Location
 from orchestrator.spec.grid import Cells, Grid, Mask
 
 _STATUS_ATTRS = {
     "flag_values": [*map(int, Status)],
     "flag_meanings": " ".join(status.name.lower() for status in Status),
 }
-
-
-def create_cube(
-    path: Location, grid: Grid, status: NDArray[np.int8], attrs: Mapping[str, Any]
-) -> None:
-    with creating(path) as disk:
-        Writer(disk).lay_out(grid, status, attrs)
 
 
 def seal(store: Store) -> None:
@@ -69,7 +60,7 @@ def seal(store: Store) -> None:
                 store.storage.put(key, root)
 
 
-class Writer:
+class CubeWriter:
     """The one writer of a cube. Its owner must hold the cube's lease."""
 
     def __init__(self, storage: Storage, stored: Store | None = None) -> None:
@@ -103,7 +94,7 @@ class Writer:
             if self.stored is not None:
                 self._apply_staged(self.stored.staged)
             self._write_coordinates()
-            for name in [*BOOKKEEPING, *self.shapes.dims, *{WARNING} & self.arrays.keys()]:
+            for name in [*BOOKKEEPING, *self.shapes.dims, *optional_in(self.arrays)]:
                 self._variable(name)
             self.arrays[CHECKS] = checks_like(self.arrays["status"])
             self._write_status(self.arrays["status"].indices())
@@ -141,22 +132,23 @@ class Writer:
             chunks = self._changed_chunks({"cell_error": aligned["cell_error"]}, records.cells)
             columns = {
                 name: aligned[name] if name in aligned else self._blank(name, records.cells.size)
-                for name in [*self._cell_values, *{WARNING} & self.arrays.keys()]
+                for name in self._cell_values
             }
             columns[CHECKS] = self._checksums(columns, records.cells)
             chunks |= self._changed_chunks(columns, records.cells, ~kept)
             cells = records.cells[~kept]
             self.status.flat[cells] = aligned["status"][~kept]
-            touched = [index for index, _, _ in self._split("status", cells)]
+            status = self.arrays["status"]
+            touched = [index for index, _, _ in status.split(cells, self.status.ndim)]
             if np.any(replacing & ~kept):
-                self._replace(chunks | dict(self._encoded("status", self.status, touched)))
+                self._replace(chunks | status.encoded(self.status, touched))
             else:
                 self._put(chunks)
                 self._write_status(touched)
 
     @property
     def _cell_values(self) -> list[str]:
-        return [*self.shapes.dims, "cell_seconds", "cell_run"]
+        return [*self.shapes.dims, "cell_seconds", "cell_run", *optional_in(self.arrays)]
 
     def _blank(self, name: str, count: int) -> NDArray[Any]:
         return np.broadcast_to(self.arrays[name].blank(()), (count, *self.shapes.of(name)))
@@ -172,9 +164,6 @@ class Writer:
                 sums += of_output(name, column, labels)
         return sums.astype(np.uint32)
 
-    def _split(self, name: str, cells: Cells) -> list[tuple[Index, Cells, Cells]]:
-        return self.arrays[name].split(cells, len(self.grid.axes))
-
     def _changed_chunks(
         self, columns: Mapping[str, Any], cells: Cells, among: Mask | None = None
     ) -> dict[str, bytes]:
@@ -184,7 +173,7 @@ class Writer:
         for name, column in columns.items():
             array = self.arrays[name]
             if (outer := array.chunks[:ndim]) not in splits:
-                splits[outer] = self._split(name, cells[chosen])
+                splits[outer] = array.split(cells[chosen], ndim)
             for index, which, rows in splits[outer]:
                 for inner in array.indices(ndim):
                     key = array.key(index + inner)
@@ -221,19 +210,9 @@ class Writer:
         if self.storage.get(key) != content:
             self.storage.put(key, content)
 
-    def _encoded(
-        self, name: str, values: NDArray[Any], indices: Iterable[Index]
-    ) -> Iterator[tuple[str, bytes]]:
-        """Chunks of an array that is held in memory."""
-        array = self.arrays[name]
-        for index in indices:
-            chunk, part = array.blank(array.chunks), values[array.region(index)]
-            chunk[corner(part.shape)] = part
-            yield array.key(index), array.encode(chunk)
-
     def _write_status(self, indices: Iterable[Index]) -> None:
         self.storage.flush()
-        for key, content in self._encoded("status", self.status, indices):
+        for key, content in self.arrays["status"].encoded(self.status, indices).items():
             self._put_if_changed(key, content)
         self.storage.flush()
 
@@ -259,18 +238,16 @@ class Writer:
     def _mend(self, stored: Store) -> None:
         """Blank the damaged chunks, for plain xarray to read, and complete an earlier format."""
         damaged = set(stored.health.files)
-        for name in [*self._cell_values, "cell_error", CHECKS, *{WARNING} & self.arrays.keys()]:
+        for name in [*self._cell_values, "cell_error", CHECKS]:
             array = self.arrays[name]
             if any(key.startswith(f"{name}/") for key in damaged):
                 self._put_blanks(array, (i for i in array.indices() if array.key(i) in damaged))
             if stored.version == 1:
-                needed = self._relied_on(array)
-                self._put_blanks(
-                    array, (i for i in needed if not self.storage.exists(array.key(i)))
-                )
-
+                gaps = (i for i in self._relied_on(array) if not self.storage.exists(array.key(i)))
+                self._put_blanks(array, gaps)
         if (checks := stored.health.checks) is not None:
-            self._put(dict(self._encoded(CHECKS, checks, self._relied_on(self.arrays[CHECKS]))))
+            array = self.arrays[CHECKS]
+            self._put(array.encoded(checks, self._relied_on(array)))
 
     def _relied_on(self, array: Chunked) -> Iterator[Index]:
         return array.covering(np.asarray(relies_on(array.name, self.status)))
@@ -279,11 +256,12 @@ class Writer:
         self.storage.put_all(dict.fromkeys(map(array.key, indices), array.empty_content))
 
     def _has_numbers(self, name: str) -> bool:
-        array = self.arrays.get(name)
+        if (array := self.arrays.get(name)) is None:
+            return False
         status = self.stored.health.status if self.stored and not self._checks else self.status
-        for index in array.covering(np.asarray(has_result(status))) if array else ():
+        for index in array.covering(np.asarray(has_result(status))):
             with suppress(Unreadable):
-                if array and not np.isnan(array.decode(self.storage.get(array.key(index)))).all():
+                if not np.isnan(array.decode(self.storage.get(array.key(index)))).all():
                     return True
         return False
 
@@ -334,7 +312,7 @@ class Writer:
             chunks = chunk_shape(labels.shape)
             self._add(Chunked.new(name, sizes, chunks, labels.dtype, fill.item(), "/"))
         array = self.arrays[name] = self.arrays[name].changed(shape=list(labels.shape))
-        for key, content in self._encoded(name, labels, array.indices()):
+        for key, content in array.encoded(labels, array.indices()).items():
             self._put_if_changed(key, content)
             if dims:  # a fixed value is in the root document too
                 self._put_if_changed(f"{SPARE}/{key}", content)

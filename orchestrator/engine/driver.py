@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from orchestrator.cube.creating import create_cube
 from orchestrator.cube.layout import Status
 from orchestrator.cube.lease import Lease, take_lease
 from orchestrator.cube.root import NotACube
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
-from orchestrator.cube.writer import create_cube, seal
+from orchestrator.cube.writer import seal
 from orchestrator.engine.cell_log import CellLog
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.clusters.existing import Existing

@@ -12,7 +12,7 @@ from orchestrator.cube.lease import Lease
 from orchestrator.cube.records import Records
 from orchestrator.cube.sources import copy_sources
 from orchestrator.cube.store import Store
-from orchestrator.cube.writer import Writer
+from orchestrator.cube.writer import CubeWriter
 from orchestrator.engine.planning.inputs import SeenInputs
 from orchestrator.engine.planning.merging import as_stored
 from orchestrator.engine.planning.plan import Plan
@@ -67,7 +67,7 @@ class Recorder:
         left_out = (plan.status == Status.OUTDATED.value) & ~plan.requested
         self._attrs["outdated_left_out"] = int(np.count_nonzero(left_out))
         store = Store(cube)
-        self._writer = Writer(store.storage, store)
+        self._writer = CubeWriter(store.storage, store)
         self._unchecked: Study | None = study
         self._stored_outputs, self._stored_dims = list(store.outputs), list(store.dimensions)
         self._held: list[Records] = []

@@ -77,11 +77,11 @@ class Replay:
             lines.append(f"{name:{width}}  {_shown(old):>22}  {_shown(new):>22}{flag}")
         lines += [f"{unit} has changed since this cell ran." for unit in self.changed_code]
         lines += self.caveats
-        if self.status not in ("done", "outdated"):
-            return "\n".join(
-                [*lines, f"The stored cell is {self.status}: nothing to compare with."]
-            )
-        return "\n".join([*lines, f"It {'matches' if self.matches else 'differs from'} the cube."])
+        if self.status in ("done", "outdated"):
+            lines.append(f"It {'matches' if self.matches else 'differs from'} the cube.")
+        else:
+            lines.append(f"The stored cell is {self.status}: nothing to compare with.")
+        return "\n".join(lines)
 
 
 def rerun(cube: Location, labels: Mapping[str, Any], may_exit: bool = False) -> Replay:
@@ -110,9 +110,9 @@ def rerun(cube: Location, labels: Mapping[str, Any], may_exit: bool = False) -> 
         for name, [row] in store.take(store.outputs if has_result(status) else [], cells).items()
     }
     changed = identity.outdated(study, study.grid, store.runs, run)
-    outdated = (
-        status == Status.OUTDATED and "The stored result is outdated: --redo is replacing it."
-    )
+    caveats = [store.damage] if store.damage else []
+    if status == Status.OUTDATED:
+        caveats.append("The stored result is outdated: --redo is replacing it.")
     return Replay(
         cell=grid.cell(cell),
         status=status.name.lower(),
@@ -120,7 +120,7 @@ def rerun(cube: Location, labels: Mapping[str, Any], may_exit: bool = False) -> 
         outputs=outputs,
         differing=_differing(study, stored, outputs) if has_result(status) else [],
         changed_code=[identity.unit_name(study, unit, store.runs) for unit in changed],
-        caveats=[text for text in (store.damage, outdated) if text],
+        caveats=caveats,
     )
 
 

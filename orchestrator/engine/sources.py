@@ -24,20 +24,12 @@ from orchestrator.spec.study import Study
 def keep_sources(storage: Storage, study: Study) -> str:
     """Returns the digest of their record."""
     contents: dict[str, bytes | None] = {}
-    references, packages, environment, imports = (
-        {},
-        set(),
-        set(study.program.environment),
-        set[str](),
-    )
-    for text, unit in [
-        (study.experiment, study.program.experiment),
-        *study.program.attachments.items(),
-    ]:
+    references, packages, imports = {}, set(), set[str]()
+    program, environment = study.program, set(study.program.environment)
+    for text, unit in [(study.experiment, program.experiment), *program.attachments.items()]:
         if isinstance(unit, InputFile):
-            references[text] = _name(
-                study.directory / Path(text.replace("\\", "/")).expanduser(), study
-            )
+            path = study.directory / Path(text.replace("\\", "/")).expanduser()
+            references[text] = _name(path, study)
             contents[references[text]] = unit.content
         elif isinstance(unit, FrozenFunction):
             where = text.partition(f":{unit.name}")[0].strip()

@@ -4,11 +4,11 @@ import threading
 
 import numpy as np
 
+from orchestrator.cube.creating import create_cube
 from orchestrator.cube.lease import take_lease
 from orchestrator.cube.records import Records
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
-from orchestrator.cube.writer import create_cube
 from orchestrator.engine.planning.calls import Calls, job_for
 from orchestrator.engine.planning.plan import Resubmit, make_plan
 from orchestrator.engine.recording import Recorder, cube_attrs

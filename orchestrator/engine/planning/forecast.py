@@ -5,7 +5,6 @@ the groups, pilots run at increasing n for as long as they are quick. The time a
 interpolated or extrapolated as a power law.
 """
 
-import math
 import time
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from orchestrator.engine.planning.placement import Placement
 from orchestrator.engine.worker.messages import Batch, Finished, Unloadable
 from orchestrator.engine.worker.sandbox import Sandbox
 from orchestrator.errors import InputError
-from orchestrator.spec.grid import Cells, Grid, Mask
+from orchestrator.spec.grid import Cells, Mask
 from orchestrator.spec.study import Study
 
 SIZE = "n"
@@ -115,9 +114,7 @@ class _Pilot:
         for attempt in range(4):
             cells, edges = self.calls.cells(call_ids[[attempt % call_ids.size]], self.pending)
             try:
-                calls = (
-                    replace(self.calls, grid=self._shrunk(cells, size)) if shrunk else self.calls
-                )
+                calls = self._shrunk(cells, size) if shrunk else self.calls
             except InputError:
                 return None
             seconds = self._run(calls.batch(cells, edges), quietly=shrunk)
@@ -131,12 +128,12 @@ class _Pilot:
             return min(times) + (times[0] - min(times)) * min(self.slots / call_ids.size, 1)
         return LONGEST_PILOT if max(times) >= LONGEST_PILOT else min(times)
 
-    def _shrunk(self, cells: Cells, size: int) -> Grid:
+    def _shrunk(self, cells: Cells, size: int) -> Calls:
         grid = self.calls.grid
         among = np.zeros(grid.shape, bool)
         among.flat[cells] = True
         axes = grid.axes | {SIZE: np.full_like(grid.axes[SIZE], size)}
-        return self.study.derived_on(replace(grid, axes=axes), among)
+        return replace(self.calls, grid=self.study.derived_on(replace(grid, axes=axes), among))
 
     def _run(self, batch: Batch, quietly: bool) -> float | None:
         began = time.monotonic()
@@ -165,7 +162,4 @@ def _power_law(measured: list[tuple[float, float]], sizes: NDArray[np.int_]) -> 
     x, y = np.log(np.maximum(measured, 1e-9)).T
     slope = np.clip((y[-1] - y[-2]) / (x[-1] - x[-2]), 1, 3) if x.size > 1 else 2
     logs = np.log(np.maximum(sizes, 1))
-    seconds: NDArray[np.float64] = math.e ** (
-        np.interp(logs, x, y) + slope * (logs - x[-1]).clip(0)
-    )
-    return seconds
+    return np.asarray(np.exp(np.interp(logs, x, y) + slope * (logs - x[-1]).clip(0)))

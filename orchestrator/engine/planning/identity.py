@@ -104,14 +104,14 @@ def _newly_offered(study: Study, unit: str) -> list[str]:
     )
 
 
-def _cells_using(study: Study, grid: Grid, units: set[str]) -> Any:
-    uses: Any = EXPERIMENT in units
+def _cells_using(study: Study, grid: Grid, units: set[str]) -> Mask | bool:
+    uses: Mask | bool = EXPERIMENT in units
     for name in study.program.attaching:
         uses = uses | _cells_naming(grid, name, units)
     return uses
 
 
-def _cells_naming(grid: Grid, name: str, units: Collection[Any]) -> Any:
+def _cells_naming(grid: Grid, name: str, units: Collection[str]) -> Mask | bool:
     """The cells in which a parameter is one of `units`, or is a list that holds one."""
 
     def names(value: object) -> bool:
@@ -120,12 +120,12 @@ def _cells_naming(grid: Grid, name: str, units: Collection[Any]) -> Any:
     value = grid.arguments.get(name)
     if name in grid.fixed or value is None:
         return names(value)
-    return np.vectorize(names, [bool])(value)
+    return np.asarray(np.vectorize(names, [bool])(value))
 
 
-def runnable(study: Study, grid: Grid) -> Any:
+def runnable(study: Study, grid: Grid) -> Mask | bool:
     """The cells whose plug-ins and files the study still lists, so that they can run again."""
-    has: Any = True
+    has: Mask | bool = True
     for name in set(study.program.attaching) & {*grid.axes, *grid.linked}:
         has = has & np.isin(grid.values[name], study.grid.values[name])
     return has
@@ -151,24 +151,16 @@ def code_change_error(
         for name in study.program.attaching
         if name not in grid.fixed and unit in grid.values.get(name, ())
     ]
-    formula = (
-        " or ".join(conditions)
-        if EXPERIMENT not in stale and len(conditions) >= len(stale)
-        else "true"
-    )
-    outside = np.count_nonzero(cells & np.logical_not(runnable(study, grid)))
+    is_selective = EXPERIMENT not in stale and len(conditions) >= len(stale)
+    formula = " or ".join(conditions) if is_selective else "true"
+    redo = f"--redo '{formula}'"
+    if outside := np.count_nonzero(cells & np.logical_not(runnable(study, grid))):
+        redo += f" (after restoring to the spec the plug-ins and files of {outside:,})"
     return InputError(
         f"{' and '.join(unit_name(study, unit, runs) for unit in stale)} changed since "
         f"{np.count_nonzero(cells):,} stored cells were computed, and old and new numbers must not "
-        f"mix. Recompute them with --redo '{formula}'"
-        + (
-            f" (after restoring to the spec the plug-ins and files of {outside:,})"
-            if outside
-            else ""
-        )
-        + ", keep them with --accept-code-change, or start another cube with --out NEW.zarr."
-        + _about_keys(runs)
-        + f" {study.program.correction(runs)}".rstrip()
+        f"mix. Recompute them with {redo}, keep them with --accept-code-change, or start another "
+        f"cube with --out NEW.zarr.{_about_keys(runs)} {study.program.correction(runs)}".rstrip()
     )
 
 

@@ -104,10 +104,8 @@ class SeenInputs:
     def _described(self, sighting: Sighting) -> str:
         """A file near the spec is named from there, so that the project can be moved or copied."""
         name, folder = sighting.name, self._study.directory
-        parent = folder.parent
-        near = (
-            parent if len(parent.parts) > 2 and not Path.home().is_relative_to(parent) else folder
-        )
+        is_wide = len(folder.parent.parts) <= 2 or Path.home().is_relative_to(folder.parent)
+        near = folder if is_wide else folder.parent
         if Path(name).is_relative_to(near):
             name = os.path.relpath(name, folder)
         return f"{sighting.kind} {name}"

@@ -137,10 +137,8 @@ def _merge_linked(name: str, grid: Grid, stored: Grid, has_result: Mask, request
     needed = np.array(requested.any(axis=others))
     needed[inside] |= used
     _cast_like(old, values[needed], name)
-    if old.dtype.kind != "U":
-        values = (
-            np.where(needed, values, 0).astype(old.dtype) if old.dtype != values.dtype else values
-        )
+    if old.dtype.kind != "U" and old.dtype != values.dtype:
+        values = np.where(needed, values, 0).astype(old.dtype)
     same = values[inside] == old
     if old.dtype.kind == "f":  # another processor may round a power or a logarithm differently
         same = np.isclose(values[inside], old, rtol=ROUNDING, atol=0)

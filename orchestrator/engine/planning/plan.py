@@ -40,7 +40,7 @@ class Plan:
     extends: bool = False  # false for a new cube, or in place of one without a single result
     replaces: bool = False  # whether it outdates cells that are done
     notes: list[str] = field(default_factory=list)
-    kept_runs: list[dict[str, Any]] = field(default_factory=list)  # see `Inputs`
+    kept_runs: list[dict[str, Any]] = field(default_factory=list)  # see `SeenInputs`
     accepts: bool = False
 
     @property
@@ -63,13 +63,8 @@ def make_plan(study: Study, store: Store | None, options: Resubmit) -> Plan:
         plan = Plan(study.grid, requested, _unstarted(requested))
     if options.reuse is not None:
         source = Store(options.reuse)
-        plan.reuse = find_reusable(
-            study,
-            plan.grid,
-            (plan.status == Status.PENDING.value) & ~_redone(plan.grid, options),
-            source,
-            options.accept_code_change,
-        )
+        wanted = (plan.status == Status.PENDING.value) & ~_redone(plan.grid, options)
+        plan.reuse = find_reusable(study, plan.grid, wanted, source, options.accept_code_change)
         plan.accepted = sorted({*plan.accepted, *plan.reuse.accepted})
         plan.notes += filter(None, [source.damage])
     return plan

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.cube.array_outputs import as_entries
-from orchestrator.cube.layout import WARNING, Status
-from orchestrator.cube.records import Records
+from orchestrator.cube.layout import Status, optional_in
+from orchestrator.cube.records import Records, as_entries
 from orchestrator.cube.store import Store
 from orchestrator.engine.planning import identity
 from orchestrator.errors import InputError
@@ -51,7 +50,7 @@ def find_reusable(study: Study, grid: Grid, wanted: Mask, source: Store, accept:
         for mask in identity.outdated(study, source.grid, source.runs, cell_run).values():
             current &= ~mask.ravel()[theirs]
     ours, theirs = ours[current], theirs[current]
-    names = [*source.outputs, "cell_seconds", "cell_run", *{WARNING} & source.arrays.keys()]
+    names = [*source.outputs, "cell_seconds", "cell_run", *optional_in(source.arrays)]
     values = {
         name: as_entries(rows, {dim: source.dimensions[dim] for dim in source.trailing(name)})
         for name, rows in source.take(names if theirs.size else ["cell_run"], theirs).items()
