@@ -12,8 +12,7 @@ from orchestrator.cube.summary import failure_lines, read_summary
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.driver import Driver, describe_plan, stored_at
 from orchestrator.engine.planning.forecast import forecast
-from orchestrator.engine.planning.placement import place
-from orchestrator.engine.planning.plan import Resubmit, make_plan
+from orchestrator.engine.planning.plan import Resubmit, make_plan, place
 from orchestrator.engine.planning.rounds import first_round, reaching
 from orchestrator.engine.progress import duration, say
 from orchestrator.errors import InputError, counted

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.ragged import Ragged
-from orchestrator.spec.grid import Grid
+from orchestrator.cube.ragged import Ragged, Rows
+from orchestrator.cube.records import Shapes
+from orchestrator.spec.grid import Cells, Grid
 
 
 class Checks:
     def __init__(self, grid: Grid) -> None:
+        self._grid = grid
         self._labels = [
             np.broadcast_to(_label_bits(name, grid.values[name]), grid.shape)
             for name in (*grid.axes, *grid.linked)
@@ -26,6 +28,17 @@ class Checks:
     def of_cells(self, where: Any, runs: NDArray[Any]) -> NDArray[Any]:
         """The term for the labels and the run of the cells at this index of the grid."""
         return _mixed(sum((bits[where] for bits in self._labels), np.atleast_1d(runs).astype("u8")))
+
+    def of_rows(self, cells: Cells, columns: Mapping[str, Rows], shapes: Shapes) -> NDArray[Any]:
+        """The checksums of some cells, from columns with a row for each."""
+        sums = self.of_cells(self._grid.positions(cells), np.asarray(columns["cell_run"]))
+        for name, dims in shapes.dims.items():
+            column, labels = columns[name], {dim: shapes.labels[dim] for dim in dims}
+            if isinstance(column, Ragged):
+                np.add.at(sums, column.at[0], _of_entries(name, column, labels))
+            elif any(column.strides) or not np.isnan(column.flat[:1]).all():  # or it is one NaN
+                sums += of_output(name, column, labels)
+        return sums.astype(np.uint32)
 
 
 def of_output(name: str, values: NDArray[Any], labels: Mapping[str, Any]) -> NDArray[Any]:
@@ -38,7 +51,7 @@ def of_output(name: str, values: NDArray[Any], labels: Mapping[str, Any]) -> NDA
     return np.asarray(terms.sum(axis=tuple(range(-len(labels), 0)), dtype="u8"))
 
 
-def of_entries(name: str, rows: Ragged, labels: Mapping[str, Any]) -> NDArray[Any]:
+def _of_entries(name: str, rows: Ragged, labels: Mapping[str, Any]) -> NDArray[Any]:
     """The same terms, one for each entry."""
     dims = zip(labels.items(), rows.at[1:], strict=True)
     bits = (_label_bits(dim, each)[at] for (dim, each), at in dims)

@@ -145,13 +145,13 @@ class Disk:
         with writing(self.path):
             shutil.rmtree(self.path.rename(sibling(self.path)), ignore_errors=True)
 
-    def lock(self) -> "Lock":
-        return Lock(self._with_folder(self.path / LOCK).open("a+b"))
+    def open_lock(self) -> IO[bytes]:
+        return self._with_folder(self.path / LOCK).open("a+b")
 
     def is_locked(self) -> bool | None:
         """Whether a driver on this host holds the lock. None if the disk has no locks."""
         with suppress(OSError), (self.path / LOCK).open("rb") as file:
-            free = Lock(file).acquire(fcntl.LOCK_SH)
+            free = try_lock(file, fcntl.LOCK_SH)
             return None if free is None else not free
         return False
 
@@ -168,21 +168,15 @@ class Disk:
         return path
 
 
-class Lock:
-    """An `flock`, which the system frees however its holder dies."""
+def try_lock(file: IO[bytes], kind: int = fcntl.LOCK_EX) -> bool | None:
+    """Take an `flock`, which lasts until the file is closed or its holder dies.
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def acquire(self, kind: int = fcntl.LOCK_EX) -> bool | None:
-        """False if another process holds it. None on a disk without locks, such as Lustre."""
-        try:
-            fcntl.flock(self._file, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        except OSError:
-            return None
-        return True
-
-    def close(self) -> None:
-        self._file.close()
+    False if another process holds it. None on a disk without locks, such as Lustre.
+    """
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        return None
+    return True

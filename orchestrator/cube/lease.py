@@ -13,13 +13,13 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.cube.bucket import Bucket, Holder
-from orchestrator.cube.disk import Disk, moved, writing
+from orchestrator.cube.disk import Disk, moved, try_lock, writing
 from orchestrator.cube.layout import DRIVER, LOCK
 from orchestrator.cube.storage import storage_at
 from orchestrator.cube.store import Store
@@ -195,9 +195,9 @@ class Lease:
 
     def _acquire(self, held: ExitStack) -> None:
         assert isinstance(self._storage, Disk)
-        lock = held.enter_context(closing(self._storage.lock()))
+        lock = held.enter_context(self._storage.open_lock())
         deadline = time.monotonic() + 0.5  # `status` holds the lock for an instant
-        while (locked := lock.acquire()) is False and time.monotonic() < deadline:
+        while (locked := try_lock(lock)) is False and time.monotonic() < deadline:
             time.sleep(0.02)
         self._require_free(None if locked is None else not locked, read_heartbeat(self._cube))
         self._write()
@@ -245,7 +245,7 @@ class _BucketLease(Lease):
     def _acquire(self, held: ExitStack) -> None:
         self._bucket.require_conditional_writes()
         witness = _witness(self._beat.token)
-        held.enter_context(closing(witness.lock())).acquire()
+        try_lock(held.enter_context(witness.open_lock()))
         try:
             self._write_if(lambda beat: self._require_free(_is_witness_locked(beat), beat))
         except BaseException:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.cube.checks import Checks, of_entries, of_output
+from orchestrator.cube.checks import Checks
 from orchestrator.cube.chunks import Chunked, Index, Unreadable, checks_like, corner
 from orchestrator.cube.disk import writing
 from orchestrator.cube.labels import fixed_labels
@@ -37,7 +37,6 @@ from orchestrator.cube.layout import (
     optional_in,
     relies_on,
 )
-from orchestrator.cube.ragged import Ragged
 from orchestrator.cube.records import Records, Shapes
 from orchestrator.cube.root import GROUP, encode_root
 from orchestrator.cube.storage import Storage
@@ -134,7 +133,8 @@ class CubeWriter:
                 name: aligned[name] if name in aligned else self._blank(name, records.cells.size)
                 for name in self._cell_values
             }
-            columns[CHECKS] = self._checksums(columns, records.cells)
+            assert self._checks is not None
+            columns[CHECKS] = self._checks.of_rows(records.cells, columns, self.shapes)
             chunks |= self._changed_chunks(columns, records.cells, ~kept)
             cells = records.cells[~kept]
             self.status.flat[cells] = aligned["status"][~kept]
@@ -152,17 +152,6 @@ class CubeWriter:
 
     def _blank(self, name: str, count: int) -> NDArray[Any]:
         return np.broadcast_to(self.arrays[name].blank(()), (count, *self.shapes.of(name)))
-
-    def _checksums(self, columns: Mapping[str, Any], cells: Cells) -> NDArray[Any]:
-        assert self._checks is not None
-        sums = self._checks.of_cells(self.grid.positions(cells), columns["cell_run"])
-        for name, dims in self.shapes.dims.items():
-            column, labels = columns[name], {dim: self.shapes.labels[dim] for dim in dims}
-            if isinstance(column, Ragged):
-                np.add.at(sums, column.at[0], of_entries(name, column, labels))
-            elif any(column.strides) or not np.isnan(column.flat[:1]).all():
-                sums += of_output(name, column, labels)
-        return sums.astype(np.uint32)
 
     def _changed_chunks(
         self, columns: Mapping[str, Any], cells: Cells, among: Mask | None = None

@@ -14,7 +14,7 @@ from orchestrator.engine.cell_log import CellLog
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.dashboard.publisher import Publisher
 from orchestrator.engine.planning.calls import Calls, job_for
-from orchestrator.engine.planning.placement import Placement
+from orchestrator.engine.planning.plan import Placement
 from orchestrator.engine.progress import ProgressDisplay, say
 from orchestrator.engine.recording import Recorder
 from orchestrator.engine.scheduling.backlog import Backlog

@@ -24,8 +24,7 @@ from orchestrator.engine.clusters.existing import Existing
 from orchestrator.engine.computing import Computation, Tally
 from orchestrator.engine.dashboard.previews import Draw
 from orchestrator.engine.dashboard.publisher import REPORTING, Publisher, publishing
-from orchestrator.engine.planning.placement import Placement, place
-from orchestrator.engine.planning.plan import Plan, Resubmit, make_plan
+from orchestrator.engine.planning.plan import Placement, Plan, Resubmit, make_plan, place
 from orchestrator.engine.progress import duration, say
 from orchestrator.engine.recording import Recorder, changes_cube, cube_attrs
 from orchestrator.errors import InputError, counted

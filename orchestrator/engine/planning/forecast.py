@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from orchestrator.engine.planning.calls import Calls, job_for
-from orchestrator.engine.planning.placement import Placement
+from orchestrator.engine.planning.plan import Placement
 from orchestrator.engine.worker.messages import Batch, Finished, Unloadable
 from orchestrator.engine.worker.sandbox import Sandbox
 from orchestrator.errors import InputError

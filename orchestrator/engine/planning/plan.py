@@ -1,4 +1,4 @@
-"""What a submit will keep, recompute and add. Planning writes nothing."""
+"""What a submit will keep, recompute and add, and where its cells run. Planning writes nothing."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,10 +11,10 @@ from orchestrator.cube.store import Store, listed
 from orchestrator.engine.planning import identity
 from orchestrator.engine.planning.merging import Conflict, merge, relabelled, stored_region
 from orchestrator.engine.planning.reuse import Reuse, find_reusable
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, counted
 from orchestrator.formulas import Formula
 from orchestrator.locations import Location
-from orchestrator.spec.grid import Cells, Grid, Mask
+from orchestrator.spec.grid import Cells, Grid, Mask, describe
 from orchestrator.spec.study import Study
 
 
@@ -171,3 +171,44 @@ def _extension(study: Study, store: Store, options: Resubmit) -> Plan | None:
 def _kept_runs(runs: list[dict[str, Any]], cell_run: NDArray[Any]) -> list[dict[str, Any]]:
     kept = np.flatnonzero(np.bincount(cell_run))
     return [run for run in runs if run["id"] in kept or (run["accepted"] and any(kept < run["id"]))]
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Pending cells run each on one worker that has the memory, or spread over them all."""
+
+    grid: Grid
+    whole: Mask
+    spread: Mask
+    memory: NDArray[np.float64]  # each cell's estimated bytes
+
+    def oversized(self, largest_worker: float) -> str | None:
+        """A sentence that names the largest cell, if any fits on no worker."""
+        cells = np.flatnonzero(self.whole & (self.memory > largest_worker))
+        if not cells.size:
+            return None
+        cell = int(cells[np.argmax(self.memory.flat[cells])])
+        others = f" Nor do {counted(cells.size - 1, 'other')} fit." if cells.size > 1 else ""
+        needs = too_large(self.memory.flat[cell], largest_worker)
+        return f"The cell {describe(self.grid.labels(cell))} {needs}.{others}"
+
+    def refuse_oversized(self, largest_worker: float | None) -> None:
+        if largest_worker is not None and (problem := self.oversized(largest_worker)):
+            raise InputError(
+                f"{problem} Use fewer or larger workers, lower the study's `memory`, "
+                "or leave such cells out with `where`."
+            )
+
+
+def place(study: Study, plan: Plan) -> Placement:
+    pending = plan.pending
+    spread = pending & (study.spread is not None and plan.grid.select(study.spread))
+    memory = study.memory(plan.grid, pending)
+    return Placement(plan.grid, np.asarray(pending & ~spread), np.asarray(spread), memory)
+
+
+def too_large(needed: float, largest: float) -> str:
+    return (
+        f"needs about {needed / 1e9:.3g} GB of memory, and the largest worker has "
+        f"{largest / 1e9:.3g} GB"
+    )

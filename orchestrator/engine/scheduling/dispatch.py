@@ -16,7 +16,7 @@ from queue import Empty, Queue
 import numpy as np
 from distributed import Client
 
-from orchestrator.engine.planning.placement import too_large
+from orchestrator.engine.planning.plan import too_large
 from orchestrator.engine.scheduling.backlog import Task
 from orchestrator.engine.scheduling.ledger import Ledger
 from orchestrator.engine.scheduling.pool import Worker, WorkerPool
