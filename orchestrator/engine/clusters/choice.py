@@ -2,7 +2,7 @@
 
 import os
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.engine.clusters.deployment import Deployment
 from orchestrator.engine.clusters.existing import Existing
@@ -16,9 +16,6 @@ from orchestrator.engine.clusters.profile import (
 )
 from orchestrator.errors import InputError
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 _PACKAGES = {
     "dask_jobqueue": "dask-jobqueue",
     "asyncssh": "asyncssh",
@@ -28,7 +25,7 @@ _PACKAGES = {
 
 
 def choose_deployment(
-    cluster: str | os.PathLike[str] | None, workers: int | None, client: "Client | None" = None
+    cluster: str | os.PathLike[str] | None, workers: int | None, client: Any = None
 ) -> Deployment:
     if client is not None and (cluster is not None or workers is not None):
         raise InputError("A client brings its own cluster. Leave out `cluster` and `workers`.")

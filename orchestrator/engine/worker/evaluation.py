@@ -37,7 +37,7 @@ def experiment_traceback(error: BaseException) -> TracebackType | None:
 
 
 class Evaluator:
-    def __init__(self, job: Job, client: object = None) -> None:
+    def __init__(self, job: Job, client: Any = None) -> None:
         self.job, self.program = job, job.program
         self.vectorized = job.program.signature.vectorized
         self.shared = job.fixed | ({CLIENT: client} if job.program.signature.takes_client else {})
