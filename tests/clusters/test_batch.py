@@ -1,6 +1,7 @@
 """Batch systems, against stand-ins for their commands."""
 
 import os
+import shutil
 import signal
 import sys
 import time
@@ -141,6 +142,32 @@ def test_the_queue_is_read_less_often_the_longer_a_job_waits(site):
         before = len(site.calls("qstat"))
         time.sleep(1)
         assert len(site.calls("qstat")) <= before + 1
+
+
+@pytest.mark.parametrize("temporary", ["site", "absent"])
+@pytest.mark.standins
+def test_each_job_imports_from_a_private_folder_of_its_own(site, temporary):
+    site.install("pbs")
+    prologue = [f"export TMPDIR={Path(temporary).resolve()}"]
+    with site.connected(jobs=2, job_script_prologue=prologue) as deployment:
+        deployment.client.wait_for_workers(2, timeout=120)
+        found = deployment.client.run(lambda dask_worker: dask_worker.local_directory)
+        folders = {Path(folder).parents[1] for folder in found.values()}
+        assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700, 0o700]
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.mark.standins
+def test_a_scratch_folder_that_is_given_is_kept(site):
+    site.install("pbs")
+    site.set("full")
+    with site.connected(local_directory="/local/mine"):
+        pass
+    with dask.config.set({"temporary-directory": str(site.folder)}), site.connected():
+        pass
+    assert "--local-directory /local/mine" in (site.folder / "101").read_text()
+    assert "--local-directory" not in (site.folder / "102").read_text()
 
 
 @pytest.mark.standins

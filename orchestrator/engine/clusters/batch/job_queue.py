@@ -38,6 +38,9 @@ from orchestrator.errors import InputError, RunError, counted
 from orchestrator.locations import beside
 
 _FALSE_STARTS = 3  # jobs in a row that end before any of their workers joins
+# Dask imports from its scratch folder. In /tmp itself, another user could have made it first.
+# The job's shell runs this, and a node may lack the TMPDIR that the job was submitted with.
+_PRIVATE_FOLDER = "`mktemp -d || mktemp -d /tmp/orchestrator-XXXXXX`"
 
 
 class _Arrivals(SchedulerPlugin):
@@ -70,6 +73,7 @@ class JobQueue(ByClass):
         jobs = self.largest_size or 1
         self.slots = max(1, jobs * self.cores // self.blas_threads)
         self.name = f"{profile.cluster}, {'up to ' if profile.adapt else ''}{counted(jobs, 'job')}"
+        self._has_scratch = bool(dask.config.get("temporary-directory", None))  # the site's own
         self.jobs: Jobs | None = None
         self._arrivals, self._any_joined = _Arrivals(), False
         self._false_starts, self._start_outage = 0, Outage()
@@ -129,6 +133,8 @@ class JobQueue(ByClass):
             "log_directory": str(logs),
             "shared_temp_directory": "~",
         }
+        if not self._has_scratch:
+            ours["local_directory"] = _PRIVATE_FOLDER
         options = {key: self._setting(key) or value for key, value in ours.items()}
         if self._site("name") in (None, "dask-worker"):
             options["job_name"] = "orchestrator"
