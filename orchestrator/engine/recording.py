@@ -68,7 +68,7 @@ class Recorder:
         self._attrs["outdated_left_out"] = int(np.count_nonzero(left_out))
         store = Store(cube)
         self._writer = CubeWriter(store.storage, store)
-        self._unchecked: Study | None = study
+        self._has_succeeded = False
         self._stored_outputs, self._stored_dims = list(store.outputs), list(store.dimensions)
         self._held: list[Records] = []
         if not self.deferred:
@@ -76,12 +76,12 @@ class Recorder:
 
     def save(self, records: Records) -> None:
         self.lease.check()
-        if self._unchecked and np.any(records.values["status"] == Status.DONE):
-            self._warn_of_unknown_outputs(self._unchecked, records)
-            self._unchecked = None
+        if not self._has_succeeded and np.any(records.values["status"] == Status.DONE):
+            self._has_succeeded = True
+            self._warn_of_unknown_outputs(records)
         if self.deferred:
             self._held.append(records)
-            if not np.any(records.values["status"] == Status.DONE):
+            if not self._has_succeeded:
                 return
             self._lay_out()
             records, self._held, self.deferred = Records.joined(self._held), [], False
@@ -104,8 +104,9 @@ class Recorder:
         """The errors of the cells whose arrays the cube cannot take."""
         return {row: error for row, error in enumerate(self._writer.misfits(records)) if error}
 
-    def _warn_of_unknown_outputs(self, study: Study, first: Records) -> None:
+    def _warn_of_unknown_outputs(self, first: Records) -> None:
         """A user's function shows its outputs only by returning them. The run goes on."""
+        study = self._study
         returned = [name for name in first.values if is_output(name)]
         outputs = dict.fromkeys([*returned, *self._stored_outputs], "")
         outputs |= outputs_of(study.grid, study.program)
