@@ -1,6 +1,7 @@
 """Batch systems, against stand-ins for their commands."""
 
 import os
+import shutil
 import signal
 import sys
 import time
@@ -12,7 +13,7 @@ import pytest
 
 from orchestrator import RunError
 from orchestrator.engine.clusters import by_class, failures
-from orchestrator.engine.clusters.batch import commands, jobs, queues, replies
+from orchestrator.engine.clusters.batch import commands, jobs, queues
 from orchestrator.engine.clusters.batch.queues import State
 from orchestrator.engine.clusters.choice import choose_deployment
 
@@ -89,7 +90,6 @@ def test_queued_jobs_are_counted_replaced_if_they_vanish_and_cancelled(lab, site
     site.set("full")
     with site.connected(jobs=2) as deployment:
         site.wait_until_it_says(deployment, "2 jobs waiting in the queue")
-        assert deployment.queued_jobs == 2
         site.set("down")
         site.wait_until_it_says(deployment, DOWN[system])
         assert (site.jobs(), site.calls(("del", "kill"))) == (["101", "102"], [])
@@ -142,6 +142,32 @@ def test_the_queue_is_read_less_often_the_longer_a_job_waits(site):
         before = len(site.calls("qstat"))
         time.sleep(1)
         assert len(site.calls("qstat")) <= before + 1
+
+
+@pytest.mark.parametrize("temporary", ["site", "absent"])
+@pytest.mark.standins
+def test_each_job_imports_from_a_private_folder_of_its_own(site, temporary):
+    site.install("pbs")
+    prologue = [f"export TMPDIR={Path(temporary).resolve()}"]
+    with site.connected(jobs=2, job_script_prologue=prologue) as deployment:
+        deployment.client.wait_for_workers(2, timeout=120)
+        found = deployment.client.run(lambda dask_worker: dask_worker.local_directory)
+        folders = {Path(folder).parents[1] for folder in found.values()}
+        assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700, 0o700]
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.mark.standins
+def test_a_scratch_folder_that_is_given_is_kept(site):
+    site.install("pbs")
+    site.set("full")
+    with site.connected(local_directory="/local/mine"):
+        pass
+    with dask.config.set({"temporary-directory": str(site.folder)}), site.connected():
+        pass
+    assert "--local-directory /local/mine" in (site.folder / "101").read_text()
+    assert "--local-directory" not in (site.folder / "102").read_text()
 
 
 @pytest.mark.standins
@@ -291,10 +317,10 @@ def test_a_job_is_followed_on_its_own_cluster_and_its_id_dropped_once_forgotten(
 
 
 def test_a_sites_own_class_may_bring_its_pattern_of_ids():
-    assert replies.job_id(BANNER + "queued as 8", "slurm", r"queued as (?P<job_id>\d+)") == "8"
-    assert replies.job_id("queued as 8", None) == "8"
+    assert commands.job_id(BANNER + "queued as 8", "slurm", r"queued as (?P<job_id>\d+)") == "8"
+    assert commands.job_id("queued as 8", None) == "8"
     with pytest.raises(commands.CommandFailed, match="does not say"):
-        replies.job_id(BANNER + "queued as 8", None)
+        commands.job_id(BANNER + "queued as 8", None)
 
 
 def test_squeue_is_asked_for_hidden_partitions_whatever_the_environment_says(site, monkeypatch):

@@ -21,23 +21,26 @@ from dask.utils import parse_bytes
 from distributed import Client, Scheduler, SchedulerPlugin
 from distributed.utils import get_ip_interface
 
+from orchestrator.engine.clusters.allowance import PER_REMOTE_WORKER, allow_open_files
 from orchestrator.engine.clusters.batch.commands import CommandFailed
 from orchestrator.engine.clusters.batch.jobs import Jobs
 from orchestrator.engine.clusters.batch.queues import State
 from orchestrator.engine.clusters.by_class import ByClass, Workers
-from orchestrator.engine.clusters.checks import (
+from orchestrator.engine.clusters.failures import Outage
+from orchestrator.engine.clusters.profile import (
+    Profile,
     check_scheduler_options,
     check_worker_memory,
     refusing,
 )
-from orchestrator.engine.clusters.failures import Outage
-from orchestrator.engine.clusters.open_files import PER_REMOTE_WORKER, allow_open_files
-from orchestrator.engine.clusters.profile import Profile
 from orchestrator.engine.progress import duration, say
 from orchestrator.errors import InputError, RunError, counted
 from orchestrator.locations import beside
 
 _FALSE_STARTS = 3  # jobs in a row that end before any of their workers joins
+# Dask imports from its scratch folder. In /tmp itself, another user could have made it first.
+# The job's shell runs this, and a node may lack the TMPDIR that the job was submitted with.
+_PRIVATE_FOLDER = "`mktemp -d || mktemp -d /tmp/orchestrator-XXXXXX`"
 
 
 class _Arrivals(SchedulerPlugin):
@@ -70,6 +73,7 @@ class JobQueue(ByClass):
         jobs = self.largest_size or 1
         self.slots = max(1, jobs * self.cores // self.blas_threads)
         self.name = f"{profile.cluster}, {'up to ' if profile.adapt else ''}{counted(jobs, 'job')}"
+        self._has_scratch = bool(dask.config.get("temporary-directory", None))  # the site's own
         self.jobs: Jobs | None = None
         self._arrivals, self._any_joined = _Arrivals(), False
         self._false_starts, self._start_outage = 0, Outage()
@@ -129,6 +133,8 @@ class JobQueue(ByClass):
             "log_directory": str(logs),
             "shared_temp_directory": "~",
         }
+        if not self._has_scratch:
+            ours["local_directory"] = _PRIVATE_FOLDER
         options = {key: self._setting(key) or value for key, value in ours.items()}
         if self._site("name") in (None, "dask-worker"):
             options["job_name"] = "orchestrator"
@@ -225,7 +231,6 @@ class JobQueue(ByClass):
         absent = any(not job.joined for job in jobs.alive.values())
         trouble = self.outage.cause or (jobs.queue_outage.cause if absent else "")
         trouble = trouble or ("" if self._start_outage.due else self._start_outage.cause)
-        self.queued_jobs = len(reasons)
         self._waiting = "; ".join(filter(None, [queue if reasons else "", trouble]))
 
     def _setting(self, key: str) -> Any:
