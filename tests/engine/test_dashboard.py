@@ -240,6 +240,39 @@ def test_two_studies_share_another_s_scheduler_behind_a_proxy(lab, browser, prox
     assert text(browser, "#running") == "No cell is running."
 
 
+def test_a_spread_cell_counts_its_workers_cpu(lab):
+    lab.write(
+        "mine.py",
+        """
+        import os, time
+        def spin(flag):
+            while not os.path.exists(flag):
+                pass
+        def run(seed: int, flag: str, client=None):
+            client.submit(spin, flag).result()
+            return {"y": seed}
+        """,
+    )
+    flag, seen = Path("seen").resolve(), []
+
+    def is_busy():
+        seen.extend(cell["cpu"] for cell in lab.summary().get("running") or [])
+        return len(seen) > 40 and min(seen[-20:]) > 10  # well after its own imports
+
+    def release_once_busy():
+        try:
+            lab.wait_for(is_busy)
+        finally:
+            flag.touch()
+
+    watcher = threading.Thread(target=release_once_busy)
+    watcher.start()
+    grid = {"seed": [0], "flag": str(flag)}
+    lab.submit(spec={"name": "study", "experiment": "mine.py:run", "grid": grid, "spread": "true"})
+    watcher.join()
+    assert is_busy()
+
+
 def test_a_stalled_run_names_its_cell_and_gives_no_time_left(lab, monkeypatch, capsys):
     monkeypatch.setattr(running, "STALL_SECONDS", 2.5)
     lab.write(

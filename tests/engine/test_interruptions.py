@@ -149,6 +149,32 @@ def test_a_signal_saves_what_is_finished_and_exits(lab, number):
     lab.wait_for(lambda: not any(map(is_alive, children)))
 
 
+def test_a_signal_that_is_slow_to_be_handled_still_stops_the_run(lab):
+    lab.write(
+        "mine.py",
+        """
+        import os, signal, time
+        def run(seed: int, driver: int):
+            time.sleep(1)
+            os.kill(driver, signal.SIGUSR1)
+            time.sleep(30)
+            return {"y": seed}
+        """,
+    )
+
+    def stop_late(*_):  # as on a busy machine: the driver's wait for results has run out by now
+        time.sleep(0.5)
+        signal.raise_signal(signal.SIGTERM)
+
+    previous = signal.signal(signal.SIGUSR1, stop_late)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            lab.submit({"seed": [0], "driver": os.getpid()})
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert lab.summary()["done"] == 0
+
+
 def test_a_detached_run_outlives_its_terminal_and_can_be_cancelled(lab):
     lab.write(
         "mine.py",

@@ -221,8 +221,11 @@ class SpreadDispatcher(Dispatcher):
 
     @property
     def running(self) -> list[tuple[str, Usage]]:
-        usage = self._sandbox.usage()
-        return [(self._driver.address, usage)] if usage and usage.cells else []
+        """The workers' CPU counts as the cell's, or it would look stuck while they compute."""
+        if not ((usage := self._sandbox.usage()) and usage.cells):
+            return []
+        cpu = usage.cpu + sum(worker.cpu for worker in self.pool.ready.values())
+        return [(self._driver.address, usage._replace(cpu=cpu))]
 
     def step(self) -> None:
         super().step()
