@@ -3,18 +3,18 @@
 import math
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from orchestrator.analysis import caveats
-from orchestrator.analysis.candidates import AXES
+from orchestrator.analysis.axes import describe
 from orchestrator.analysis.decisions import PROJECTED_COUNTS, TAIL_KNOWN, Decision, Reason
-from orchestrator.analysis.samples import NONE, Replicates
+from orchestrator.analysis.origins import own_grid
+from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.scope import Mark, Scope
+from orchestrator.analysis.sides import NONE, Replicates
 from orchestrator.analysis.tails import Tail
-from orchestrator.analysis.verdicts import Shortfall
+from orchestrator.analysis.verdicts import Advice, Shortfall
 from orchestrator.errors import counted
 from orchestrator.spec.grid import assignments
 from orchestrator.spec.reports import MAX_REPLICATES, SETTLE, Claim, Extremum, Lower, Match, Rate
@@ -22,34 +22,18 @@ from orchestrator.spec.reports import MAX_REPLICATES, SETTLE, Claim, Extremum, L
 NAMED_CELLS = 3
 
 
-@dataclass(frozen=True)
-class Advice:
-    reason: Reason
-    words: str
-    lost: int = 0
-    needed: float = 0
-    shortfall: Shortfall | None = None
-
-    @property
-    def numbers(self) -> dict[str, Any]:
-        needed = {"replicates_needed": self.needed} if self.needed else {}
-        return {"reason": str(self.reason), "lost_cells": self.lost} | needed
-
-
-def advise(scope: Scope, entry: Claim, sample: Replicates, decision: Decision, at: Any) -> Advice:
+def advise(
+    scope: Scope, entry: Claim, sample: Replicates, decision: Decision, at: dict[str, Any]
+) -> Advice:
     """`at` has the labels that the verdict already names."""
     undecided = decision.undecided[:, None]
     if obstacle := missing_cells(scope, sample, undecided):
         return obstacle
-    most = scope.most or SETTLE
-    points, count = decision.open(most), decision.uppers[0].count
+    points, count = decision.open(scope.most), decision.uppers[0].count
     if (count[decision.undecided] < 2).any() and scope.over is not None:
-        words = caveats.no_interval(scope.over, scope.parameters)
-        if scope.replicates:
-            words = f"Too few seeds: one replicate gives no interval. {_settle(scope, entry, 0)}."
         shortfall = Shortfall(at, sample.last[:, points], np.zeros(points.sum()))
-        return Advice(Reason.FEW_SEEDS, words, shortfall=shortfall)
-    reason, point = decision.reason(most)
+        return Advice(Reason.FEW_SEEDS, _no_interval(scope, entry), shortfall=shortfall)
+    reason, point = decision.reason(scope.most)
     needed = 0.0 if scope.over is None else float(decision.needed.max())
     errors = np.nan_to_num(sample.errors[:, point] / np.abs(sample.values[:, point]), posinf=0)
     side = errors.max(-1) if reason == Reason.UNRESOLVED else Tail.of(sample.values[:, point]).index
@@ -78,7 +62,7 @@ def advise(scope: Scope, entry: Claim, sample: Replicates, decision: Decision, a
     return Advice(reason, words, 0, needed, shortfall if hopeful else None)
 
 
-def missing_cells(scope: Scope, sample: Replicates, among: Any = True) -> Advice | None:
+def missing_cells(scope: Scope, sample: Replicates, among: Array | bool = True) -> Advice | None:
     """On the cells that are lost or pending, `among` some. No further replicate replaces them."""
     unknown = np.isinf(sample.errors) & among
     lost = np.unique(sample.cells[sample.lost & among])
@@ -90,13 +74,13 @@ def missing_cells(scope: Scope, sample: Replicates, among: Any = True) -> Advice
         )
         return Advice(Reason.UNRESOLVED, f"{words}{_replay(scope, cells[0])}", lost.size)
     if lost.size:
-        return lost_cells(scope, lost)
+        return _lost_cells(scope, lost)
     if pending := np.unique(sample.cells[(sample.marks == Mark.PENDING) & among]).size:
         return Advice(Reason.PENDING, f"It waits for {counted(pending, 'cell')}: {_submit(scope)}.")
     return None
 
 
-def lost_cells(scope: Scope, cells: Any) -> Advice:
+def _lost_cells(scope: Scope, cells: Array) -> Advice:
     them = "it" if cells.size == 1 else "them"
     words = (
         f"The {counted(cells.size, 'cell')} that failed or gave NaN could change the verdict "
@@ -108,8 +92,26 @@ def lost_cells(scope: Scope, cells: Any) -> Advice:
 
 def nothing_done(scope: Scope) -> Advice:
     if (failed := np.flatnonzero(scope.marks.values == Mark.FAILED)).size:
-        return lost_cells(scope, failed)
+        return _lost_cells(scope, failed)
     return Advice(Reason.PENDING, f"To compute them, {_submit(scope)}.")
+
+
+def at_a_pole(points: int) -> Advice:
+    words = (
+        f"A heavy tail. At {counted(points, 'point')} the prediction is infinite, which no sample "
+        "can confirm or refute. Narrow the claim with `where`."
+    )
+    return Advice(Reason.HEAVY_TAIL, words)
+
+
+def _no_interval(scope: Scope, entry: Claim) -> str:
+    if scope.over not in scope.parameters:
+        return (
+            f"There is no {scope.over} axis, so no interval. Name the replicates' axis with "
+            "`over`, or write `over: null` if the outputs have no noise."
+        )
+    more = _settle(scope, entry, 0) if scope.replicates else f"Write `{scope.over}: {{count: 20}}`"
+    return f"Too few seeds: one replicate gives no interval. {more}."
 
 
 def _unresolved(scope: Scope, error: float, place: str) -> str:
@@ -126,9 +128,8 @@ def _unresolved(scope: Scope, error: float, place: str) -> str:
             f"with a larger λ, or leave them out with `where`, and {_submit(scope)}."
         )
     finer = f"{name}={min(error, np.min(scope.parameters[name])) / 10:.1g}"
-    return (
-        f"{words} For finer ones, in a new cube, {_submit(scope, '--set', finer, cube='_finer')}."
-    )
+    submit = _submit(scope, "--set", finer, suffix="_finer")
+    return f"{words} For finer ones, in a new cube, {submit}."
 
 
 def _robust(scope: Scope, entry: Claim, sample: Replicates, point: int) -> str:
@@ -162,13 +163,13 @@ def _on_the_edge(scope: Scope, entry: Claim, place: str, needed: float, hopeful:
         return f"{words}: the two are equal, to rounding."
     if hopeful:
         return (
-            f"{words}: if the means stay as they are, {scope.most or SETTLE:,} replicates would "
+            f"{words}: if the means stay as they are, {scope.most:,} replicates would "
             f"not decide it, but they may move. {_settle(scope, entry, 0)}."
         )
     if needed <= MAX_REPLICATES / 2:
         return (
-            f"{words}: {scope.most or SETTLE:,} replicates do not decide it, and about "
-            f"{needed:,.0f} would. {_settle(scope, entry, max(needed, scope.most or SETTLE))}."
+            f"{words}: {scope.most:,} replicates do not decide it, and about "
+            f"{needed:,.0f} would. {_settle(scope, entry, max(needed, scope.most))}."
         )
     return (
         f"{words}: no affordable number of replicates would decide it. Report the estimate, or "
@@ -184,15 +185,33 @@ def _settle(scope: Scope, entry: Claim, needed: float) -> str:
     limit = [] if most == (spec.get("settle") or SETTLE) else [f"{most:.0f}"]
     stored = entry.model_dump(mode="json", exclude_defaults=True) in spec.get("expect", [])
     words = _submit(scope, "--settle", *limit)
-    return (
-        f"{words[0].upper()}{words[1:]}" if stored else f"Add the claim to the study, and {words}"
-    )
+    return words[0].upper() + words[1:] if stored else f"Add the claim to the study, and {words}"
 
 
-def _submit(scope: Scope, *options: str, cube: str = "") -> str:
-    if (command := scope.data.attrs.get("command")) and scope.cube:
-        out = f"{scope.cube.removesuffix('.zarr')}{cube}.zarr" if cube else scope.cube
-        return f"run `{command} {shlex.join(['--out', out, *options])}`"
+def submit_command(scope: Scope, *options: str, suffix: str = "") -> str | None:
+    """What submits the study again, from any folder; with a `suffix`, to a new cube of that name.
+
+    None if the study was no file, or the cells are not those of one cube.
+    """
+    if not (command := scope.data.attrs.get("command")) or not scope.cube:
+        return None
+    out = f"{scope.cube.removesuffix('.zarr')}{suffix}.zarr" if suffix else scope.cube
+    return f"{command} {shlex.join(['--out', out, *options])}"
+
+
+def replay_command(scope: Scope, labels: Mapping[str, Any]) -> str | None:
+    """What runs a cell again, from any folder. An axis that was selected away is named too."""
+    if scope.cube is None:
+        return None
+    grid = own_grid(scope.data)
+    selected = {k: v for k, v in scope.fixed.items() if isinstance(grid.get(k), list | range)}
+    named = selected | {k: v for k, v in labels.items() if k in grid}  # not an array's dimensions
+    return shlex.join(["orchestrator", "replay", scope.cube, *assignments(named)])
+
+
+def _submit(scope: Scope, *options: str, suffix: str = "") -> str:
+    if command := submit_command(scope, *options, suffix=suffix):
+        return f"run `{command}`"
     if not options:
         return "submit the study again"
     key, value = options[0][2:].replace("-", "_"), [*options[1:], "True"][0]
@@ -201,31 +220,17 @@ def _submit(scope: Scope, *options: str, cube: str = "") -> str:
 
 
 def _replay(scope: Scope, cell: int) -> str:
-    if scope.cube is None:
-        return ""
-    grid = scope.data.attrs.get("spec", {}).get("grid", {})
-    axes = [name for name, labels in grid.items() if isinstance(labels, list)]
-    labels = {name: x for name, x in (scope.fixed | _labels(scope, cell)).items() if name in axes}
-    command = shlex.join(["orchestrator", "replay", scope.cube, *assignments(labels)])
-    return f" To look into it, run `{command}`."
+    command = replay_command(scope, scope.labels(cell))
+    return f" To look into it, run `{command}`." if command else ""
 
 
-def _labels(scope: Scope, cell: int) -> dict[str, Any]:
-    """With the axes that are tuned together named apart."""
-    marks, labels = scope.marks, {}
-    for dim, at in zip(marks.dims, np.unravel_index(cell, marks.shape), strict=True):
-        for name in marks[dim].attrs.get(AXES, [dim]):
-            labels[str(name)] = marks[name].values[[at]].tolist()[0]
-    return labels
-
-
-def _named(scope: Scope, cells: Any) -> str:
-    named = [caveats.describe(_labels(scope, cell)) for cell in cells[:NAMED_CELLS]]
+def _named(scope: Scope, cells: Array) -> str:
+    named = [describe(scope.labels(cell)) for cell in cells[:NAMED_CELLS]]
     more = cells.size - len(named)
     return "; ".join(named + [f"and {more:,} more"] * (more > 0))
 
 
 def _place(scope: Scope, cell: int, at: Mapping[str, Any]) -> str:
-    labels = {} if cell == NONE else _labels(scope, cell)
+    labels = {} if cell == NONE else scope.labels(cell)
     free = {name: x for name, x in labels.items() if name not in (*at, scope.replicates)}
-    return f" at {caveats.describe(free)}" if free else ""
+    return f" at {describe(free)}" if free else ""

@@ -1,61 +1,55 @@
-"""Notes on the cells behind a result: those that are missing, inaccurate or dominant."""
+"""What qualifies a result: its numerical error, and its missing or dominant cells."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Sequence
 
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.label_text import format_label as format_label
-from orchestrator.analysis.label_text import round_label as round_label
-from orchestrator.analysis.roles import Fields, Roles
-from orchestrator.analysis.scope import INACCURATE, Mark
+from orchestrator.analysis.axes import Position, pick
+from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.roles import Fields
+from orchestrator.analysis.scope import INACCURATE, Mark, Scope
 from orchestrator.errors import counted
-
-Position = Mapping[Hashable, int]
+from orchestrator.formulas import Formula
 
 ABSENT = [Mark.PENDING, Mark.FAILED, Mark.NO_VALUE]
+ERRORS = ("solver_error", "numerical_error", "theory_error")
 
 
-def combinations(like: xr.DataArray) -> Iterator[dict[Hashable, int]]:
-    for index in np.ndindex(like.shape):
-        yield dict(zip(like.dims, index, strict=True))
+def numerical_errors(scope: Scope, text: str) -> xr.DataArray:
+    """How far numerical error could move a formula in each cell: infinity if it is unknown."""
+    values = scope.values(text).values
+    errors = np.where(np.isnan(values), np.nan, 0)
+    for name in Formula(text).names & {*scope.outputs}:
+        if not np.any(relative := _relative_error(scope, name)):
+            continue
+        known = np.where(np.isinf(relative), 0, relative)
+        ends = (scope.values(text, {name: np.maximum(1 + s * known, 0)}) for s in (1, -1))
+        with np.errstate(invalid="ignore"):
+            errors += np.fmax(np.fmax(*(np.abs(end.values - values) for end in ends)), 0)
+        errors[scope.done.values] += np.where(np.isinf(relative), np.inf, 0)
+    return scope.marks.copy(data=errors)
 
 
-def labels_at(data: xr.DataArray, position: Position) -> dict[str, Any]:
-    return {str(dim): data[dim].values[[at]].tolist()[0] for dim, at in position.items()}
+def _relative_error(scope: Scope, output: str) -> Array | float:
+    """At the cells that are done. The errors themselves, choices and counts have none."""
+    values, is_risk = scope.read(output), re.search("risk|bias|variance|error", output)
+    whole = np.all(values == np.round(values.astype(float)), where=~np.isnan(values))
+    if output in ERRORS or output.endswith("_selected") or (whole and not is_risk):
+        return 0
+    if output.endswith("_theory"):
+        error = scope.read("theory_error")
+    else:
+        error = scope.read("numerical_error")
+        error = np.where(np.isnan(error), scope.read("solver_error"), error)
+    return np.where(np.isnan(error), 0, np.abs(error))
 
 
-def pick(array: xr.DataArray, position: Position) -> Any:
-    """The values at a position, which may name axes that the array lacks. Quicker than isel."""
-    return array.values[tuple(position.get(dim, slice(None)) for dim in array.dims)]
-
-
-def describe(labels: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {format_label(label)}" for name, label in labels.items())
-
-
-def replicates(fewest: int, marks: Any) -> str:
+def replicates(fewest: int, marks: Array) -> str:
     """`marks` has the replicates on its last axis."""
     uneven = np.isin(marks, ABSENT).any() or (np.atleast_1d(marks) > 0).sum(-1).max() > fewest
     return f"{'at least ' if uneven else ''}{counted(fewest, 'replicate')}"
-
-
-def lost_cells(marks: Any) -> Any:
-    """Of marks whose last axis is the replicates: the failed, and those NaN beside others' values.
-
-    They may be missing because of the values that they would have had, as when a fit diverges.
-    """
-    valued = np.isin(marks, [Mark.GOOD, Mark.INACCURATE]).any(-1, keepdims=True)
-    return (marks == Mark.FAILED) | ((marks == Mark.NO_VALUE) & valued)
-
-
-def marks_at_best(marks: xr.DataArray, fields: Fields, roles: Roles) -> xr.DataArray:
-    """The marks of the cells at the best label."""
-    if roles.best is None:
-        return marks
-    chosen = marks.isel({roles.best: fields["index"].variable})
-    return chosen.drop_vars([name for name in marks.coords if roles.best in marks[name].dims])
 
 
 def flag_counts(marks: xr.DataArray, across: Sequence[str | None]) -> Fields:
@@ -66,7 +60,7 @@ def flag_counts(marks: xr.DataArray, across: Sequence[str | None]) -> Fields:
     }
 
 
-def cell_notes(used: Any, considered: Any, best: str | None) -> list[str]:
+def cell_notes(used: Array, considered: Array, best: str | None) -> list[str]:
     """Notes on the marks of the cells `used`, and of the others `considered` for the best."""
     counts, rivals = (np.bincount(np.ravel(m), minlength=len(Mark)) for m in (used, considered))
     rivals = rivals - counts
@@ -84,7 +78,7 @@ def cell_notes(used: Any, considered: Any, best: str | None) -> list[str]:
     return notes
 
 
-def _absent(counts: Any) -> str:
+def _absent(counts: Array) -> str:
     words = {Mark.PENDING: "pending", Mark.FAILED: "failed", Mark.NO_VALUE: "NaN"}
     return ", ".join(f"{counts[mark]:,} {word}" for mark, word in words.items() if counts[mark] > 0)
 
@@ -99,12 +93,3 @@ def field_notes(fields: Fields, position: Position, best: str | None) -> list[st
             "Add replicates, or look at the largest values."
         )
     return notes
-
-
-def no_interval(over: str | None, parameters: Mapping[str, Any]) -> str:
-    if over is not None and over in parameters:
-        return f"Too few seeds: one replicate gives no interval. Write `{over}: {{count: 20}}`."
-    return (
-        f"There is no {over} axis, so no interval. Name the replicates' axis with `over`, "
-        "or write `over: null` if the outputs have no noise."
-    )

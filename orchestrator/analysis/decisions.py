@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.tails import TAIL_SEEN, tail_size
 from orchestrator.spec.rounds import FIRST_RUNG
 
@@ -38,27 +39,26 @@ class Limit:
     numbers' own inaccuracy `error`. It is infinite where `unbounded` says so of the tail's `index`.
     """
 
-    sampling: Callable[[Any], Any]
-    unbounded: Callable[[Any, Any], Any]
-    count: Any
-    se: Any
-    index: Any
-    allowance: Any
-    error: Any
+    sampling: Callable[[Array], Array]
+    unbounded: Callable[[Array, Array], Array]
+    count: Array
+    se: Array
+    index: Array
+    allowance: Array
+    error: Array | float
 
     @cached_property
-    def _present(self) -> Any:
+    def _present(self) -> Array:
         return self.sampling(self.count)
 
     @np.errstate(all="ignore")
     def at(
-        self, count: Any = 0, hope: bool = False, errors: bool = True, tails: bool = True
-    ) -> Any:
+        self, count: Array | float = 0, hope: bool = False, errors: bool = True, tails: bool = True
+    ) -> Array:
         """For at least `count` replicates like these; with `hope`, a standard error better."""
         n = np.maximum(count, self.count)
-        limit = (self.sampling(n) if np.any(count) else self._present) + (
-            self.error if errors else 0
-        )
+        limit = self.sampling(n) if np.any(count) else self._present
+        limit = limit + self.error if errors else limit
         if hope:
             index = self.index * (1 - tail_size(self.count) ** -0.5) * (self.count >= TAIL_KNOWN)
             limit = np.where(self.unbounded(index, n), np.inf, limit - self.se - self.allowance)
@@ -78,15 +78,15 @@ class Decision:
 
     uppers: Sequence[Limit]
     lowers: Sequence[Limit]
-    slack: Any = 0.0
+    slack: Array | float = 0.0
     among: Any = np.True_
     refutable: bool = True
 
-    def _holds(self, *how: Any, **options: bool) -> Any:
-        return np.all([side.at(*how, **options) <= self.slack for side in self.uppers], 0)
+    def _holds(self, count: Array | float = 0, **options: bool) -> Any:
+        return np.all([side.at(count, **options) <= self.slack for side in self.uppers], 0)
 
-    def _fails(self, *how: Any, **options: bool) -> Any:
-        return np.any([-side.at(*how, **options) > self.slack for side in self.lowers], 0)
+    def _fails(self, count: Array | float = 0, **options: bool) -> Any:
+        return np.any([-side.at(count, **options) > self.slack for side in self.lowers], 0)
 
     @cached_property
     def holds(self) -> Any:
@@ -100,20 +100,20 @@ class Decision:
     def undecided(self) -> Any:
         return self.among & ~self.holds & ~self.fails.any(-1, keepdims=True)
 
-    def _decided(self, *how: Any, **options: bool) -> Any:
-        fails = (self._fails(*how, **options) & self.undecided).any(-1) & self.refutable
-        return fails | (self._holds(*how, **options) | ~self.undecided).all(-1)
+    def _decided(self, count: Array | float = 0, **options: bool) -> Any:
+        fails = (self._fails(count, **options) & self.undecided).any(-1) & self.refutable
+        return fails | (self._holds(count, **options) | ~self.undecided).all(-1)
 
-    def open(self, most: int, errors: bool = True) -> Any:
+    def open(self, most: int) -> Any:
         """The points at which further replicates, up to `most`, could well decide the claim."""
         room = self.undecided & (self.uppers[0].count < most)
-        may_hold = (self._holds(most, True, errors=errors) & room) | ~self.undecided
-        may_fail = self._fails(most, True, errors=errors)
+        may_hold = (self._holds(most, hope=True) & room) | ~self.undecided
+        may_fail = self._fails(most, hope=True)
         too_early = self.uppers[0].count < FIRST_RUNG  # to trust a standard error
         return room & (may_hold.all(-1, keepdims=True) | may_fail | too_early)
 
     @cached_property
-    def needed(self) -> Any:
+    def needed(self) -> Array:
         """The replicates that one claim's points need, if their means stay as they are."""
         counts = np.array(PROJECTED_COUNTS, float)[:, None]
         whole = np.where(self._decided(counts), counts[:, 0], np.inf).min()
@@ -124,7 +124,7 @@ class Decision:
         """Why one claim is undecided, and the point that shows it best."""
         limits, count = [*self.uppers, *self.lowers], self.uppers[0].count
 
-        def worst(values: Any) -> int:
+        def worst(values: Array) -> int:
             return int(np.argmax(np.where(self.undecided, np.nan_to_num(values), -np.inf)))
 
         blocked = np.isinf(self.needed.max()) and self._decided(PROJECTED_COUNTS[-1], errors=False)

@@ -1,73 +1,64 @@
 """From an `expect` entry to its verdicts."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from orchestrator.analysis.advice import nothing_done
 from orchestrator.analysis.bound_verdicts import judge_bound
-from orchestrator.analysis.caveats import describe
 from orchestrator.analysis.extremum_verdicts import judge_extremum
 from orchestrator.analysis.rate_verdicts import judge_rate
 from orchestrator.analysis.scope import NothingDone, Scope
-from orchestrator.analysis.verdicts import Judgement, Outcome, Verdict
+from orchestrator.analysis.verdicts import Finding, Judgement, Outcome, Verdict, worst_first
 from orchestrator.errors import InputError
-from orchestrator.spec.reports import Bound, Claim, Lower, Match, Peak, Rate, Trough
+from orchestrator.spec.reports import Claim, Extremum, Peak, Rate, Trough
 
 
 def judge(scope: Scope, entry: Claim) -> Judgement:
     """An expectation that cannot be judged gets one verdict, which says why."""
-    claim = claim_text(entry)
     try:
         scope = scope.narrow(entry)
-        with np.errstate(all="ignore"):
-            if isinstance(entry, Rate):
-                return judge_rate(scope, entry, claim)
-            if isinstance(entry, Peak | Trough):
-                return judge_extremum(scope, entry, claim)
-            return judge_bound(scope, entry, claim)
+        judgement = _judge(scope, entry)
+        if any(verdict.verdict == Outcome.CONTRADICTED for verdict in judgement.verdicts):
+            judgement.verdicts = _with_pointwise_notes(scope, entry, judgement.verdicts)
+        return judgement
     except NothingDone as error:
-        advice = nothing_done(scope)
-        finding = f"{error} {advice.words}"
-        return Judgement([Verdict(Outcome.INCONCLUSIVE, claim, {}, finding, (), advice.numbers)])
+        found = Finding(Outcome.INCONCLUSIVE, str(error), nothing_done(scope))
     except InputError as error:
-        return Judgement([Verdict(Outcome.NOT_APPLICABLE, claim, {}, str(error))])
+        found = Finding(Outcome.NOT_APPLICABLE, str(error))
+    judgement = Judgement(entry)
+    judgement.add({}, found)
+    return judgement
 
 
-def claim_text(
-    entry: Claim,
-    name: Callable[[str], str] = str,
-    setting: Callable[[Mapping[str, Any]], str] = describe,
-) -> str:
-    """The claim in words. Each formula passes through `name`, and each label through `setting`."""
-
-    def labels(chosen: Mapping[str, tuple[Any, ...]]) -> str:
-        each = (" or ".join(setting({key: x}) for x in values) for key, values in chosen.items())
-        return ", ".join(each) or "any other label"
-
+@np.errstate(all="ignore")
+def _judge(scope: Scope, entry: Claim) -> Judgement:
     if isinstance(entry, Rate):
-        side = {"both": "", "at_most": "at most ", "at_least": "at least "}[entry.side]
-        claim = (
-            f"The log-log slope of {name(entry.rate)} against {name(entry.along)} is "
-            f"{side}{name(entry.exponent)}, to within {entry.tolerance:g}"
+        return judge_rate(scope, entry)
+    if isinstance(entry, Peak | Trough):
+        return judge_extremum(scope, entry)
+    return judge_bound(scope, entry)
+
+
+def _with_pointwise_notes(scope: Scope, entry: Claim, verdicts: list[Verdict]) -> list[Verdict]:
+    """A claim that fails with one tuned label for a whole axis may hold with one for each point."""
+    roles, is_rate = scope.roles(entry.best, entry.along), isinstance(entry, Rate)
+    is_pointwise = entry.pointwise if isinstance(entry, Rate) else isinstance(entry, Extremum)
+    if is_pointwise or not (roles.best and roles.along):
+        return verdicts
+    change = {"pointwise": True} if is_rate else {"along": None}
+    remedy = "write `pointwise: true`" if is_rate else "remove `along`"
+    pointwise = worst_first(_judge(scope, entry.model_copy(update=change)).verdicts)
+
+    def noted(verdict: Verdict) -> Verdict:
+        other = next((v for v in pointwise if verdict.at.items() <= v.at.items()), verdict)
+        if other.verdict not in (Outcome.SUPPORTED, Outcome.INCONCLUSIVE):
+            return verdict
+        slope = f"the slope is {other.numbers['slope']:.3f} and " if is_rate else ""
+        note = (
+            f"One {entry.best} serves every {entry.along} here. Tuned at each separately, "
+            f"{slope}the claim is {other.verdict}: {remedy} if that is what you mean."
         )
-        claim += f", and not {name(entry.rival)}" if entry.rival else ""
-    elif isinstance(entry, Match):
-        within = f"within {100 * entry.tolerance:g}% of"
-        claim = f"On average, {name(entry.match)} is {within} {name(entry.to)}"
-    elif isinstance(entry, Bound):
-        claim = f"On average, {name(entry.bound)}"
-    elif isinstance(entry, Lower):
-        below = "lower than" if entry.factor == 1 else f"below {entry.factor:g} times that"
-        claim = f"On average, {name(entry.lower)} at {labels(entry.of)} is {below}"
-        claim += f" at {labels(entry.than)}"
-    else:
-        extreme = "largest" if isinstance(entry, Peak) else "smallest"
-        ends = " and ".join(map(name, entry.between))
-        claim = f"On average, {name(entry.output)} is {extreme} with {name(entry.along)} between "
-        claim += ends
-    claim += f", at the best {name(entry.best)}" if entry.best else ""
-    claim += f" for each {name(entry.along)}" if isinstance(entry, Rate) and entry.pointwise else ""
-    claim += f", where {name(entry.where)}" if entry.where else ""
-    return f"{entry.name}: {claim}" if entry.name else claim
+        return replace(verdict, notes=(note, *verdict.notes))
+
+    return [noted(v) if v.verdict == Outcome.CONTRADICTED else v for v in verdicts]

@@ -4,66 +4,63 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from orchestrator.analysis import caveats
 from orchestrator.analysis.advice import advise, missing_cells
-from orchestrator.analysis.caveats import format_label, pick
+from orchestrator.analysis.axes import (
+    broadcast,
+    combinations,
+    format_label,
+    is_numeric,
+    labels_at,
+    pick,
+)
 from orchestrator.analysis.means import mean_fields
 from orchestrator.analysis.resampling import Array, mean_and_count
-from orchestrator.analysis.roles import Roles, broadcast, is_numeric
-from orchestrator.analysis.samples import (
-    NONE,
-    Measured,
-    Replicates,
-    cell_numbers,
-    decide_pair,
-    rows,
-)
+from orchestrator.analysis.roles import Roles
 from orchestrator.analysis.scope import Mark, Scope
-from orchestrator.analysis.verdicts import Judgement, Outcome, Shortfall, Verdict
+from orchestrator.analysis.sides import NONE, Measured, Replicates, cell_numbers, decide_pair, rows
+from orchestrator.analysis.verdicts import Finding, Judgement, Outcome
 from orchestrator.errors import InputError, counted
 from orchestrator.spec.reports import Peak, Trough
 
 ROUNDING = 1e-9
 
 
-def judge_extremum(scope: Scope, entry: Peak | Trough, claim: str) -> Judgement:
+def judge_extremum(scope: Scope, entry: Peak | Trough) -> Judgement:
     """One verdict for each combination of the other axes."""
     (measured,), roles = Measured.of(scope, entry.output), scope.roles(entry.best, entry.along)
     if roles.along is None:
         raise InputError(f"{entry.along} is fixed here, so nothing peaks along it.")
     raw = mean_fields(measured.values, replace(roles, along=None))
-    fields = {
-        n: f.transpose(..., roles.along) for n, f in roles.labelled(raw, measured.values).items()
-    }
+    fields = roles.labelled(raw, measured.values)
+    fields = {name: field.transpose(..., roles.along) for name, field in fields.items()}
     points, cells = fields["mean"], cell_numbers(scope)
     x, low, high = (_numbers(scope, text, points) for text in (entry.along, *entry.between))
     slack = ROUNDING * np.where(np.isfinite(x), np.abs(x), 0)
     inside = (low - slack <= x) & (x <= high + slack)
     fields["in_range"] = points.copy(data=inside)
-    outcomes = np.full(points.shape, "", dtype=object)
-    verdicts: list[Verdict] = []
-    shortfalls: list[Shortfall] = []
-    for position in caveats.combinations(points.isel({roles.along: 0})):
+    judgement, outcomes = Judgement(entry), np.full(points.shape, "", dtype=object)
+    for position in combinations(points.isel({roles.along: 0})):
         index: dict[Any, Any] = position | {roles.along: np.arange(x.shape[-1])}
         index |= {roles.best: pick(raw["index"], position)} if roles.best else {}
         own, here = rows(cells, roles.over, index), tuple(position.values())
         if not (asked := (own != NONE).any(-1)).any():
             continue
         curve = Replicates.of([measured], own[asked][None])
-        at = caveats.labels_at(points, position)
-        verdict = Verdict(Outcome.INCONCLUSIVE, claim, at, "")
+        at = labels_at(points, position)
         labels, within = x[here][asked], inside[here][asked]
-        verdict, shortfall = _judge(scope, entry, roles, measured, curve, labels, within, verdict)
-        notes = caveats.field_notes(fields, position, roles.best)
-        notes += curve.notes(measured.marks, pick(cells, position), roles.best)
-        verdicts.append(replace(verdict, notes=(*verdict.notes, *notes)))
-        shortfalls += filter(None, [shortfall])
-        outcomes[here] = np.where(asked, str(verdict.verdict), "")
-    return Judgement(verdicts, fields | {"verdict": points.copy(data=outcomes)}, shortfalls)
+        found = _finding(scope, entry, roles, measured, curve, labels, within, at)
+        found.notes += caveats.field_notes(fields, position, roles.best)
+        found.notes += curve.notes(measured.marks, pick(cells, position), roles.best)
+        judgement.add(at, found)
+        outcomes[here] = np.where(asked, str(found.outcome), "")
+    judgement.fields = fields | {"verdict": points.copy(data=outcomes)}
+    return judgement
 
 
-def _numbers(scope: Scope, text: str, points: Any) -> Array:
+def _numbers(scope: Scope, text: str, points: xr.DataArray) -> Array:
     values = scope.parameter(text)
     if not is_numeric(values):
         raise InputError(f"{text} is not a number, so no label lies between two ends of it.")
@@ -72,7 +69,7 @@ def _numbers(scope: Scope, text: str, points: Any) -> Array:
     return broadcast(values, points.sizes)
 
 
-def _judge(
+def _finding(
     scope: Scope,
     entry: Peak | Trough,
     roles: Roles,
@@ -80,18 +77,17 @@ def _judge(
     curve: Replicates,
     x: Array,
     inside: Array,
-    verdict: Verdict,
-) -> tuple[Verdict, Shortfall | None]:
+    at: dict[str, Any],
+) -> Finding:
     sign, extreme = (1, "largest") if isinstance(entry, Peak) else (-1, "smallest")
     means, counts = mean_and_count(curve.values[0])
     defined = (counts > 0) | ~(curve.marks[0] == Mark.NO_VALUE).any(-1)
     if not (inside & defined).any() or not (~inside & defined).any():
         where = "outside" if (inside & defined).any() else "in"
-        finding = f"No label with a value has {entry.along} {where} the range."
-        return replace(verdict, verdict=Outcome.NOT_APPLICABLE, finding=finding), None
+        words = f"No label with a value has {entry.along} {where} the range."
+        return Finding(Outcome.NOT_APPLICABLE, words)
     if not counts.any() and (advice := missing_cells(scope, curve)):
-        finding = f"None of its cells is done. {advice.words}"
-        return replace(verdict, finding=finding, numbers=advice.numbers), None
+        return Finding(Outcome.INCONCLUSIVE, "None of its cells is done.", advice)
 
     leader = _leader(sign * curve.values[0], np.flatnonzero(counts))
     rivals = np.flatnonzero(defined & (inside != inside[leader]))
@@ -113,7 +109,7 @@ def _judge(
     here, there = ("in", "outside") if inside[leader] else ("outside", "in")
     beaten, fewest = int(decision.holds.sum()), int(counts[defined].min())
     replicates = "" if roles.exact else f" ({caveats.replicates(fewest, curve.marks)})"
-    finding = (
+    words = (
         f"The {extreme} mean is {means[leader]:.4g}, at {label(leader)}, {here} the range. It is "
         f"clearly {'above' if sign > 0 else 'below'} {beaten:,} of "
         f"{counted(rivals.size, 'label')} {there} it{replicates}; the nearest is "
@@ -121,16 +117,16 @@ def _judge(
     )
     numbers = {"label": x[[leader]].tolist()[0], "mean": float(means[leader]), "lost_cells": 0}
     numbers |= {"nearest": x[[nearest]].tolist()[0], "replicates": fewest}
-    notes = [f"{entry.output} is NaN at {counted(int(n), 'label')}." for n in [sum(~defined)] if n]
+    found = Finding(Outcome.INCONCLUSIVE, words, numbers=numbers)
+    if undefined := int(np.sum(~defined)):
+        found.notes.append(f"{entry.output} is NaN at {counted(undefined, 'label')}.")
     if x[leader] in (x.min(), x.max()):
-        notes.append(f"That is at the edge of the grid, so the {extreme} may lie beyond.")
-    verdict = replace(verdict, finding=finding, notes=tuple(notes), numbers=numbers)
+        found.notes.append(f"That is at the edge of the grid, so the {extreme} may lie beyond.")
     if beaten == rivals.size:
-        outcome = Outcome.SUPPORTED if inside[leader] else Outcome.CONTRADICTED
-        return replace(verdict, verdict=outcome), None
-    advice = advise(scope, entry, sample, decision, verdict.at)
-    finding, numbers = f"{finding} {advice.words}", numbers | advice.numbers
-    return replace(verdict, finding=finding, numbers=numbers), advice.shortfall
+        found.outcome = Outcome.SUPPORTED if inside[leader] else Outcome.CONTRADICTED
+    else:
+        found.advice = advise(scope, entry, sample, decision, at)
+    return found
 
 
 def _leader(values: Array, points: Array) -> int:

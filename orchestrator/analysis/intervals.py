@@ -47,7 +47,7 @@ def student(count: Array | float, tests: int = 1) -> Any:
     """The multiple of a standard error that gives 95% over all of several tests."""
     from scipy.special import stdtrit
 
-    return stdtrit(np.clip(count - 1, 1, 1e9), 1 - (1 - LEVEL) / (2 * tests))
+    return stdtrit(np.clip(count - 1, 1, 1e9), 1 - RISK / (2 * tests))
 
 
 def _errors(value: Array, resampled: Array) -> Any:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.resampling import Array, choose, is_dominated, resample
-from orchestrator.analysis.roles import Fields, Roles, as_dataset, join_candidates
+from orchestrator.analysis.roles import Fields, Roles, as_dataset, find_roles
 from orchestrator.analysis.tails import is_heavy
 
 
@@ -47,9 +47,7 @@ def summarize(
     >>> tuned["mean"].item(), tuned["best_C"].item()
     (2.0, 1.0)
     """
-    values, tuned = join_candidates(values, best)
-    roles = Roles.find(values, over, tuned, along)
-    values = roles.ordered(values)
+    values, roles = find_roles(values, over, best, along)
     return as_dataset(roles.labelled(mean_fields(values, roles), values))
 
 
@@ -77,7 +75,9 @@ def mean_fields(values: xr.DataArray, roles: Roles) -> Fields:
 
 
 def tune(values: xr.DataArray, roles: Roles) -> Fields:
-    """The best position alone, with no resampling."""
+    """The best position alone, with no resampling. Nothing, if no axis is tuned."""
+    if roles.best is None:
+        return {}
     return roles.apply(lambda stack: roles.chosen(choose(stack)), values)
 
 

@@ -1,7 +1,6 @@
 """What a dataset's attributes still say of it, once it has been exported, selected or joined."""
 
 import json
-import shlex
 from typing import Any
 
 import numpy as np
@@ -19,18 +18,22 @@ def with_nested_attrs(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign_attrs({key: json.loads(text) for key, text in texts.items()})
 
 
-def _own_grid(ds: xr.Dataset) -> dict[str, Any]:
-    entries = ds.attrs.get("spec", {}).get("grid", {})
-    return {name: _spelt_out(entry) for name, entry in entries.items()}
+def own_grid(ds: xr.Dataset) -> dict[str, Any]:
+    """The latest spec's entries. An axis is a list, or if it is long a range."""
+    grid = dict(ds.attrs.get("spec", {}).get("grid", {}))
+    for name, entry in grid.items():
+        if isinstance(entry, dict) and "step" in entry:
+            grid[name] = range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
+    return grid
 
 
 def rounds_of(ds: xr.Dataset) -> Rounds | None:
-    return Rounds.stored(ds.attrs, _own_grid(ds))
+    return Rounds.stored(ds.attrs, own_grid(ds))
 
 
 def latest_grid(ds: xr.Dataset) -> dict[str, Any]:
-    """The latest spec's entries, with any replicates that rounds have added."""
-    grid = _own_grid(ds)
+    """With any replicates that rounds have added."""
+    grid = own_grid(ds)
     if rounds := rounds_of(ds):
         grid[rounds.over] = [*grid[rounds.over], *rounds.added]
     return grid
@@ -56,15 +59,3 @@ def cube_of(ds: xr.Dataset) -> str | None:
     if source is None or source.lower().endswith(".nc") or is_joined(ds):
         return None
     return str(locate(source).resolve())
-
-
-def submit_command(ds: xr.Dataset) -> str | None:
-    """What submits its study again, from any folder. None if the study was no file."""
-    cube, command = cube_of(ds), ds.attrs.get("command")
-    return f"{command} --out {shlex.quote(cube)}" if cube and command else None
-
-
-def _spelt_out(entry: Any) -> Any:
-    if isinstance(entry, dict) and "step" in entry:
-        return range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
-    return entry

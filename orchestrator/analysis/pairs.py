@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from orchestrator.analysis.axes import parameter
 from orchestrator.analysis.intervals import RISK, estimate
 from orchestrator.analysis.resampling import Array, choose, is_dominated, resample
-from orchestrator.analysis.roles import Fields, Roles, as_dataset, join_candidates, parameter
+from orchestrator.analysis.roles import Fields, Roles, as_dataset, find_roles
 from orchestrator.analysis.tails import hidden_rise
 from orchestrator.errors import InputError, suggest
 
@@ -51,9 +52,7 @@ def compare(
     >>> orchestrator.compare(risk, across="estimator")["ratio"].sel(estimator="mine").item()
     0.5
     """
-    values, tuned = join_candidates(values, best)
-    roles = Roles.find(values, over, tuned, along, taken=[across])
-    values = roles.ordered(values)
+    values, roles = find_roles(values, over, best, along, across)
     dim, position = find_baseline(parameter(values, across), across, baseline)
     fields = pair_fields(values, values.isel({dim: position}, drop=True), roles, tails=True)
     fields["heavy_tail"] = fields.pop("rise") + fields.pop("fall") == np.inf
@@ -94,23 +93,21 @@ def pair_fields(
         ratio = np.where(np.isfinite(log_ratio), one.mean / other.mean, np.nan)
         sides = {"rise": (one.values, other.values), "fall": (other.values, one.values)}
         hidden = {end: hidden_rise(*two, RISK / roles.looks) for end, two in sides.items() if tails}
-        return (
-            {
-                "mean": one.mean,
-                "baseline_mean": other.mean,
-                "difference": difference,
-                "se": se,
-                "low": difference - half,
-                "high": difference + half,
-                "ratio": ratio,
-                "ratio_low": ratio / np.exp(log_half),
-                "ratio_high": ratio * np.exp(log_half),
-                "replicates": one.count,
-                "dominated": is_dominated(one.values) | is_dominated(other.values),
-            }
-            | hidden
-            | roles.chosen(choice)
-        )
+        return {
+            "mean": one.mean,
+            "baseline_mean": other.mean,
+            "difference": difference,
+            "se": se,
+            "low": difference - half,
+            "high": difference + half,
+            "ratio": ratio,
+            "ratio_low": ratio / np.exp(log_half),
+            "ratio_high": ratio * np.exp(log_half),
+            "replicates": one.count,
+            "dominated": is_dominated(one.values) | is_dominated(other.values),
+            **hidden,
+            **roles.chosen(choice),
+        }
 
     return roles.apply(statistic, values, baseline)
 

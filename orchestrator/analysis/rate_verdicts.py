@@ -8,17 +8,25 @@ from typing import Any
 import numpy as np
 
 from orchestrator.analysis import caveats
-from orchestrator.analysis.advice import Advice, advise, missing_cells
-from orchestrator.analysis.caveats import format_label, pick
+from orchestrator.analysis.advice import advise, missing_cells
+from orchestrator.analysis.axes import (
+    Position,
+    broadcast,
+    combinations,
+    format_label,
+    is_numeric,
+    labels_at,
+    pick,
+)
 from orchestrator.analysis.decisions import Decision, Limit, Reason
 from orchestrator.analysis.intervals import RISK, student
 from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
 from orchestrator.analysis.resampling import Array, mean_and_count
-from orchestrator.analysis.roles import WINDOW, Fields, Roles, broadcast, is_numeric
-from orchestrator.analysis.samples import NONE, Measured, Replicates, cell_numbers
+from orchestrator.analysis.roles import WINDOW, Fields, Roles
 from orchestrator.analysis.scope import Mark, Scope
+from orchestrator.analysis.sides import NONE, Measured, Replicates, cell_numbers
 from orchestrator.analysis.tails import Tail, is_unbounded, one_signed
-from orchestrator.analysis.verdicts import Judgement, Outcome, Shortfall, Verdict, decimals
+from orchestrator.analysis.verdicts import Advice, Finding, Judgement, Outcome, Shortfall
 from orchestrator.errors import InputError
 from orchestrator.spec.reports import Rate
 
@@ -27,22 +35,8 @@ SLIGHT_BEND = 0.05
 MARGIN = 1.1
 
 
-def judge_rate(scope: Scope, rate: Rate, claim: str) -> Judgement:
-    judgement = _judge(scope, rate, claim)
-    verdicts = judgement.verdicts
-    if (
-        rate.best
-        and not rate.pointwise
-        and any(v.verdict == Outcome.CONTRADICTED for v in verdicts)
-    ):
-        pointwise = _judge(scope, rate.model_copy(update={"pointwise": True}), claim).verdicts
-        verdicts = [
-            _with_pointwise_note(rate, *two) for two in zip(verdicts, pointwise, strict=True)
-        ]
-    return replace(judgement, verdicts=verdicts)
-
-
-def _judge(scope: Scope, rate: Rate, claim: str) -> Judgement:
+def judge_rate(scope: Scope, rate: Rate) -> Judgement:
+    """One verdict for each curve."""
     (measured,), roles = Measured.of(scope, rate.rate), scope.roles(rate.best, rate.along)
     values, cells = measured.values, cell_numbers(scope)
     raw = rate_fields(values, scope.parameter(rate.along), roles, pointwise=rate.pointwise)
@@ -50,40 +44,32 @@ def _judge(scope: Scope, rate: Rate, claim: str) -> Judgement:
     fields = roles.labelled(raw, values)
     for key in ("exponent", "rival") if rate.rival else ("exponent",):
         fields[key] = fields["slope"].copy(data=_exponents(scope, rate, key, roles, fields))
-    chosen = caveats.marks_at_best(cells, raw, roles).transpose(..., *filter(None, [roles.over]))
-    verdicts: list[Verdict] = []
-    shortfalls: list[Shortfall] = []
-    outcomes = np.full(fields["slope"].shape, "", dtype=object)
-    for position in caveats.combinations(fields["slope"]):
+    chosen = roles.at_best(cells, raw).transpose(..., *filter(None, [roles.over]))
+    judgement, outcomes = Judgement(rate), np.full(fields["slope"].shape, "", dtype=object)
+    for position in combinations(fields["slope"]):
         considered, weight = pick(cells, position), np.atleast_1d(pick(weights, position))
         own = np.reshape(pick(chosen, position), (weight.size, 1, -1))
         if not (asked := (own != NONE).any((1, 2))).any():
             continue
         sample = Replicates.of([measured] * asked.sum(), own[asked], paired=False)
         fit = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
-        at, here = caveats.labels_at(values, position), tuple(position.values())
+        at, here = labels_at(values, position), tuple(position.values())
         limits = [_limit(fit, sample, weight[asked], sign, roles) for sign in (1, -1)]
         fit["high"], fit["low"] = limits[0].at().item(), -limits[1].at().item()
         fields["low"].values[here], fields["high"].values[here] = fit["low"], fit["high"]
-        outcome, finding, advice = _outcome(scope, rate, fit, sample, limits, at)
-        fit |= advice.numbers if advice else {"lost_cells": 0}
-        shortfalls += filter(None, [advice.shortfall] if advice else [])
-        shortfalls += filter(None, [_too_wide(rate, at, sample, limits)])
-        notes = []
+        found = _finding(scope, rate, fit, sample, limits, at)
         if fit.pop("problem") != NO_VALUES:
-            notes = [
-                *_curve_notes(rate, fit, outcome, int(asked.sum())),
-                *caveats.field_notes(fields, position, roles.best),
-                *sample.notes(measured.marks, considered, roles.best),
-            ]
-        finding += f" {advice.words}" if advice else ""
-        verdicts.append(Verdict(outcome, claim, at, finding, tuple(notes), fit))
-        outcomes[here] = str(outcome)
+            found.notes += _curve_notes(rate, fit, found.outcome, int(asked.sum()))
+            found.notes += caveats.field_notes(fields, position, roles.best)
+            found.notes += sample.notes(measured.marks, considered, roles.best)
+        found.numbers = fit | {"lost_cells": 0}
+        judgement.add(at, found)
+        judgement.shortfalls += filter(None, [_too_wide(rate, at, sample, limits)])
+        outcomes[here] = str(found.outcome)
     # The labels chosen size by size stay in the verdicts' numbers: a table has a row for a curve.
-    fields = {name: field for name, field in fields.items() if roles.along not in field.dims}
-    return Judgement(
-        verdicts, fields | {"verdict": fields["slope"].copy(data=outcomes)}, shortfalls
-    )
+    judgement.fields = {name: f for name, f in fields.items() if roles.along not in f.dims}
+    judgement.fields["verdict"] = fields["slope"].copy(data=outcomes)
+    return judgement
 
 
 def _limit(
@@ -95,15 +81,12 @@ def _limit(
     raises = sign * weights > -ROUNDING
     index = tail.index * raises
     worst = np.argmax(index + is_unbounded(index, tail.count, risk))
-    rises = (
-        np.abs(weights)
-        * raises
-        * np.log1p(tail.allowance(risk, index * one_signed(values)) / means)
-    )
+    hidden = tail.allowance(risk, index * one_signed(values))
+    rises = np.abs(weights) * raises * np.log1p(hidden / means)
     errors = mean_and_count(np.where(np.isinf(sample.errors), np.nan, sample.errors)[:, 0])[0]
     moves = sign * weights * np.log(np.maximum(1 + np.where(raises, 1, -1) * errors / means, 0))
 
-    def sampling(n: Any) -> Any:
+    def sampling(n: Array) -> Any:
         shrunk = np.sqrt(count / n) * student(n, roles.looks) / student(count, roles.looks)
         return sign * fit["slope"] + half * shrunk
 
@@ -138,23 +121,8 @@ def _too_wide(
     if not rate.precision or not (half > rate.precision or is_alone):
         return None
     growth = MARGIN * np.maximum(1, 2 * later / rate.precision) ** 2
-    return Shortfall(
-        at, sample.last, np.ceil(count * np.where(np.isfinite(half), growth, 4)), for_width=True
-    )
-
-
-def _with_pointwise_note(rate: Rate, verdict: Verdict, pointwise: Verdict) -> Verdict:
-    if verdict.verdict != Outcome.CONTRADICTED or pointwise.verdict not in (
-        Outcome.SUPPORTED,
-        Outcome.INCONCLUSIVE,
-    ):
-        return verdict
-    note = (
-        f"One {rate.best} serves every {rate.along} here. Tuned at each separately, the slope is "
-        f"{pointwise.numbers['slope']:.3f} and the claim is {pointwise.verdict}: write "
-        "`pointwise: true` if that is what you mean."
-    )
-    return replace(verdict, notes=(note, *verdict.notes))
+    needs = np.ceil(count * np.where(np.isfinite(half), growth, 4))
+    return Shortfall(at, sample.last, needs, for_width=True)
 
 
 def allowed_slopes(fit: Mapping[str, Any]) -> tuple[float, float]:
@@ -169,7 +137,7 @@ def allowed_slopes(fit: Mapping[str, Any]) -> tuple[float, float]:
     return least, most
 
 
-def _exponents(scope: Scope, rate: Rate, key: str, roles: Roles, fields: Fields) -> Any:
+def _exponents(scope: Scope, rate: Rate, key: str, roles: Roles, fields: Fields) -> Array:
     exponent = scope.parameter(getattr(rate, key)).variable
     if not is_numeric(exponent):
         raise InputError(f"The {key} {getattr(rate, key)} is not a number.")
@@ -181,41 +149,41 @@ def _exponents(scope: Scope, rate: Rate, key: str, roles: Roles, fields: Fields)
     return broadcast(exponent, fields["slope"].sizes).astype(float)
 
 
-def _numbers(fields: Fields, position: caveats.Position) -> dict[str, Any]:
+def _numbers(fields: Fields, position: Position) -> dict[str, Any]:
     picked = {name: np.asarray(pick(field, position)).tolist() for name, field in fields.items()}
     local = {n.removeprefix("local_"): picked.pop(n) for n in fields if WINDOW in fields[n].dims}
     windows = [dict(zip(local, row, strict=True)) for row in zip(*local.values(), strict=True)]
     return picked | {"local": [window for window in windows if math.isfinite(window["slope"])]}
 
 
-def _outcome(
+def _finding(
     scope: Scope,
     rate: Rate,
     fit: dict[str, Any],
     sample: Replicates,
     limits: list[Limit],
     at: dict[str, Any],
-) -> tuple[Outcome, str, Advice | None]:
+) -> Finding:
     missing = missing_cells(scope, sample)
     if fit["problem"] == NO_VALUES:
         if np.any(sample.marks == Mark.NO_VALUE):
-            return Outcome.NOT_APPLICABLE, f"{rate.rate} is NaN here.", None
-        return Outcome.INCONCLUSIVE, "None of its cells is done.", missing
+            return Finding(Outcome.NOT_APPLICABLE, f"{rate.rate} is NaN here.")
+        return Finding(Outcome.INCONCLUSIVE, "None of its cells is done.", missing)
     if fit["problem"]:
         finding = f"There is no slope: {PROBLEMS[fit['problem']]}."
         if fit["problem"] != TOO_FEW_SIZES:
-            return Outcome.NOT_APPLICABLE, finding, None
+            return Finding(Outcome.NOT_APPLICABLE, finding)
         more = Advice(Reason.FEW_SIZES, f"Add labels of {rate.along}, or widen `where`.")
-        return Outcome.INCONCLUSIVE, finding, missing or more
+        return Finding(Outcome.INCONCLUSIVE, finding, missing or more)
     low, high, exponent = fit["low"], fit["high"], fit["exponent"]
-    places = decimals(fit["se"] * student(fit["replicates"]))
+    places = _decimals(fit["se"] * student(fit["replicates"]))
     slope = f"The slope is {fit['slope']:.{places}f}"
     tuned = next((name for name in fit if name.startswith("best_")), None)
     if tuned is not None and not rate.pointwise:
         slope = f"At {tuned.removeprefix('best_')} = {format_label(fit[tuned])} the{slope[3:]}"
     for key in ("exponent", "rival"):
         if not math.isfinite(fit.get(key, 0)):
-            return Outcome.NOT_APPLICABLE, f"{slope}, but the {key} is undefined here.", None
+            return Finding(Outcome.NOT_APPLICABLE, f"{slope}, but the {key} is undefined here.")
     if scope.over is not None and not math.isnan(low):
         replicates = caveats.replicates(fit["replicates"], sample.marks)
         slope += f" (95% interval {low:.{places}f} to {high:.{places}f}, {replicates})"
@@ -231,22 +199,28 @@ def _outcome(
         inside += f", and nearer to that than to {rival}"
     decision = _decision(limits, *allowed_slopes(fit))
     if missing and missing.lost:
-        return Outcome.INCONCLUSIVE, f"{slope}, and should be {inside}.", missing
+        return Finding(Outcome.INCONCLUSIVE, f"{slope}, and should be {inside}.", missing)
     if decision.holds.all():
         if scope.over is not None and not low - ROUNDING <= exponent <= high + ROUNDING:
             word = "though" if _rests_on_tolerance(fit) else "and"
             inside += f", {word} the interval excludes {exponent:.{places}f} itself"
-        return Outcome.SUPPORTED, f"{slope}: {inside}.", None
+        return Finding(Outcome.SUPPORTED, f"{slope}: {inside}.")
     if decision.fails.any():
         least, most = allowed_slopes(fit | {"rival": math.nan})
         why = f"{beyond}{'above' if low > most else 'below'} {theory}"
         if low <= most and high >= least:
-            why = (
-                f"nearer to {rival} than to {theory}, whatever the tolerance of {rate.tolerance:g}"
-            )
-        return Outcome.CONTRADICTED, f"{slope}: {why}.", None
+            why = f"nearer to {rival} than to {theory}"
+            why += f", whatever the tolerance of {rate.tolerance:g}"
+        return Finding(Outcome.CONTRADICTED, f"{slope}: {why}.")
     finding = f"{slope}: too uncertain to say whether it is {inside}."
-    return Outcome.INCONCLUSIVE, finding, advise(scope, rate, sample, decision, at)
+    return Finding(Outcome.INCONCLUSIVE, finding, advise(scope, rate, sample, decision, at))
+
+
+def _decimals(uncertainty: float) -> int:
+    """Enough decimal places for a slope, to show two digits of its uncertainty."""
+    if not 0 < uncertainty < math.inf:
+        return 3
+    return min(max(1 - math.floor(math.log10(uncertainty)), 2), 4)
 
 
 def _rests_on_tolerance(fit: dict[str, Any]) -> bool:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
+from orchestrator.analysis.axes import is_numeric, parameter
 from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.resampling import (
     Array,
@@ -14,15 +15,7 @@ from orchestrator.analysis.resampling import (
     resample,
     resample_pointwise,
 )
-from orchestrator.analysis.roles import (
-    WINDOW,
-    Fields,
-    Roles,
-    as_dataset,
-    is_numeric,
-    join_candidates,
-    parameter,
-)
+from orchestrator.analysis.roles import WINDOW, Fields, Roles, as_dataset, find_roles
 from orchestrator.analysis.tails import is_heavy
 from orchestrator.errors import InputError
 
@@ -78,13 +71,11 @@ def fit_rate(
     >>> bool(rate["low"] < -1 < rate["high"])
     True
     """
-    values, tuned = join_candidates(values, best)
-    roles = Roles.find(values, over, tuned, along)
-    values = roles.ordered(values)
+    values, roles = find_roles(values, over, best, along)
     raw = rate_fields(values, parameter(values, along), roles, pointwise=pointwise)
     fields = roles.labelled(raw, values)
-    problem, _ = fields["problem"], fields.pop("weight")
-    fields["problem"] = problem.copy(data=np.array(PROBLEMS)[problem.values])
+    del fields["weight"]
+    fields["problem"] = fields["problem"].copy(data=np.array(PROBLEMS)[fields["problem"].values])
     return as_dataset({name: field for name, field in fields.items() if WINDOW not in field.dims})
 
 

@@ -1,17 +1,23 @@
 """The roles that axes play in a statistic, and conversion from xarray to arrays and back."""
 
 import math
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.candidates import axes_of, joined
+from orchestrator.analysis.axes import (
+    JOINED_AXES,
+    broadcast,
+    free_axis,
+    is_numeric,
+    joined,
+    parameter,
+    single_axis,
+)
 from orchestrator.analysis.resampling import Array, BestLabel, resamples
-from orchestrator.errors import InputError, suggest
-from orchestrator.formulas import GREEK, Formula
+from orchestrator.errors import InputError
 
 Fields = dict[str, xr.DataArray]
 """Results by name. Unlike a Dataset's, their names may also be those of parameters."""
@@ -35,27 +41,6 @@ class Roles:
     exact: bool = False
     grid: tuple[tuple[int, bool], ...] = ()
     looks: int = 1
-
-    @classmethod
-    def find(
-        cls,
-        values: xr.DataArray,
-        over: str | None,
-        best: str | None = None,
-        along: str | None = None,
-        taken: Collection[str | None] = (),
-    ) -> "Roles":
-        if not isinstance(values, xr.DataArray) or values.dtype.kind not in "fiub":
-            raise InputError('Give one numeric output of a cube, such as ds["risk"].')
-        if not values.size:
-            raise InputError("There are no values: an axis is empty. Check the selection.")
-        found: list[str | None] = []
-        for role, text in {"over": over, "best": best, "along": along}.items():
-            if not isinstance(text, str | None):
-                raise InputError(f"{role} is {text!r}, but must be one name.")
-            find = free_axis if role == "along" else single_axis
-            found.append(text and find(parameter(values, text), text, [*taken, *found]))
-        return cls(found[0], found[1], found[2], over is None, candidate_grid(values, found[1]))
 
     def apply(self, statistic: Callable[..., dict[str, Array]], *arrays: xr.DataArray) -> Fields:
         """Run a statistic on arrays of (group, candidate, point, replicate), a batch at a time.
@@ -83,7 +68,8 @@ class Roles:
             sizes = [like.sizes[dim] for dim in outer]
             if result.ndim == 2 and (last := WINDOW if name.startswith("local_") else self.along):
                 dims, sizes = [*dims, last], [*sizes, result.shape[1]]
-            fields[name] = xr.DataArray(result.reshape(sizes), coords_on(like, dims), dims)
+            coords = {key: c for key, c in like.coords.variables.items() if {*c.dims} <= {*dims}}
+            fields[name] = xr.DataArray(result.reshape(sizes), coords, dims)
         return fields
 
     def chosen(self, choice: BestLabel) -> dict[str, Array]:
@@ -99,12 +85,12 @@ class Roles:
             "tuned": np.asarray(choice.points.any(-1)),
         }
 
-    def ordered(self, values: xr.DataArray) -> xr.DataArray:
-        """Sort the candidates, to find the grid's edges, and the replicates, for repeatability."""
-        for dim in (self.best, self.over):
-            if dim and is_numeric(values[dim]) and (np.diff(values[dim]) < 0).any():
-                values = values.sortby(dim)
-        return values
+    def at_best(self, array: xr.DataArray, choice: Fields) -> xr.DataArray:
+        """The array at the candidate that `choice` has as its index."""
+        if self.best not in array.dims:
+            return array
+        chosen = array.isel({self.best: choice["index"].variable})
+        return chosen.drop_vars([name for name in array.coords if self.best in array[name].dims])
 
     def labelled(self, fields: Fields, values: xr.DataArray) -> Fields:
         """The fields with the chosen position replaced by its label, as in best_C."""
@@ -112,23 +98,43 @@ class Roles:
         if self.best is None:
             return rest
         edge = rest.pop("at_edge")
-        for name in [self.best, *axes_of(values, self.best)]:
+        for name in [self.best, *values[self.best].attrs.get(JOINED_AXES, ())]:
             label = fields["index"].copy(data=values[name].values[fields["index"].values])
             rest[f"best_{name}"] = label if fields["tuned"].all() else label.where(fields["tuned"])
         return rest | {"at_edge": edge}
 
 
-def candidate_grid(values: xr.DataArray, best: str | None) -> tuple[tuple[int, bool], ...]:
-    if best is None:
-        return ()
-    axes = axes_of(values, best) or {best: values.sizes[best]}
-    return tuple((size, is_numeric(values[name])) for name, size in axes.items())
+def find_roles(
+    values: xr.DataArray,
+    over: str | None,
+    best: str | Sequence[str] | None,
+    along: str | None,
+    across: str | None = None,
+) -> tuple[xr.DataArray, Roles]:
+    """The roles that a caller names, and the values laid out for them.
+
+    The candidates are sorted, to find the grid's edges, and the replicates, for repeatability.
+    """
+    if not isinstance(values, xr.DataArray) or values.dtype.kind not in "fiub":
+        raise InputError('Give one numeric output of a cube, such as ds["risk"].')
+    if not values.size:
+        raise InputError("There are no values: an axis is empty. Check the selection.")
+    if isinstance(best, list | tuple):
+        values, best = _join_candidates(values, best)
+    found: list[str | None] = []
+    for role, text in {"over": over, "best": best, "along": along}.items():
+        if not isinstance(text, str | None):
+            raise InputError(f"{role} is {text!r}, but must be one name.")
+        find = free_axis if role == "along" else single_axis
+        found.append(text and find(parameter(values, text), text, [across, *found]))
+    roles = Roles(found[0], found[1], found[2], over is None, candidate_grid(values, found[1]))
+    for dim in (roles.best, roles.over):
+        if dim and is_numeric(values[dim]) and (np.diff(values[dim]) < 0).any():
+            values = values.sortby(dim)
+    return values, roles
 
 
-def join_candidates(values: xr.DataArray, best: Any) -> tuple[xr.DataArray, Any]:
-    """If `best` lists several parameters, the values with their axes joined, and the new axis."""
-    if not isinstance(best, list | tuple) or not isinstance(values, xr.DataArray):
-        return values, best
+def _join_candidates(values: xr.DataArray, best: Sequence[str]) -> tuple[xr.DataArray, str | None]:
     if len(best) < 2:
         return values, next(iter(best), None)
     dims = [single_axis(parameter(values, name), name) for name in best]
@@ -138,47 +144,11 @@ def join_candidates(values: xr.DataArray, best: Any) -> tuple[xr.DataArray, Any]
     return joined(values, name, [parameter(values, name) for name in best]), name
 
 
-def coords_on(data: xr.DataArray, dims: Collection[Hashable]) -> dict[Hashable, Any]:
-    return {name: c for name, c in data.coords.variables.items() if set(c.dims) <= set(dims)}
-
-
-def broadcast(values: Any, sizes: Mapping[Any, int]) -> Array:
-    """A scalar or a labelled array as a plain array with these dimensions, in this order."""
-    variable: Any = xr.DataArray(values).variable
-    return np.asarray(variable.set_dims(dict(sizes)))
-
-
-def is_numeric(values: Any) -> bool:
-    return values.dtype.kind in "fiu"
-
-
-def parameter(data: xr.DataArray, text: str) -> xr.DataArray:
-    """A parameter, or a formula of parameters, on the axes along which it varies."""
-    name = text if text in data.coords else GREEK.get(text, text)
-    if name in data.coords or name in data.dims:
-        return data[name]
-    if name.isidentifier() and name not in ("pi", "e"):
-        known = map(str, dict.fromkeys([*data.dims, *data.coords]))
-        raise InputError(f"{name} is not a parameter here. {suggest(name, known)}")
-    known_values = {key: c.to_base_variable() for key, c in data.coords.variables.items()}
-    return xr.DataArray(Formula(text).evaluate(known_values))
-
-
-def free_axis(values: xr.DataArray, text: str, taken: Collection[str | None] = ()) -> str | None:
-    """The axis along which a parameter or formula varies: the longest that has no other role."""
-    dims = [str(dim) for dim in values.dims]
-    free = [dim for dim in dims if dim not in taken]
-    if dims and not free:
-        raise InputError(f"{text} varies only with {dims[0]}, which has another role. Keep one.")
-    return max(free, key=lambda dim: values.sizes[dim], default=None)
-
-
-def single_axis(values: xr.DataArray, text: str, taken: Collection[str | None] = ()) -> str | None:
-    """The one axis that a parameter labels. Several are refused: a guess could be wrong."""
-    if values.ndim > 1:
-        axes = " and ".join(map(str, values.dims))
-        raise InputError(f"{text} varies with {axes}. In `over` or `best`, name one of those axes.")
-    return free_axis(values, text, taken)
+def candidate_grid(values: xr.DataArray, best: str | None) -> tuple[tuple[int, bool], ...]:
+    if best is None:
+        return ()
+    axes = values[best].attrs.get(JOINED_AXES) or {best: values.sizes[best]}
+    return tuple((size, is_numeric(values[name])) for name, size in axes.items())
 
 
 def as_dataset(fields: Fields) -> xr.Dataset:

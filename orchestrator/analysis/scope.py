@@ -1,6 +1,5 @@
 """The cells that a report covers: those of the latest spec, narrowed by an entry's own choices."""
 
-import re
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -10,23 +9,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.candidates import joined
-from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, rounds_of
-from orchestrator.analysis.roles import (
-    Roles,
+from orchestrator.analysis.axes import (
+    JOINED_AXES,
     broadcast,
-    candidate_grid,
     free_axis,
     is_numeric,
-    parameter,
+    joined,
     single_axis,
 )
+from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, rounds_of
+from orchestrator.analysis.roles import Roles, candidate_grid
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import CONSTANTS, Formula
 from orchestrator.programs.interface import TOL
 from orchestrator.spec.coding import operands
+from orchestrator.spec.entries import Entry
 from orchestrator.spec.grid import Mask
-from orchestrator.spec.report_entries import Entry
+from orchestrator.spec.reports import SECONDS, SETTLE
 from orchestrator.spec.rounds import Rounds
 
 DONE, FAILED, SKIPPED, OUTDATED = 1, 2, 3, 4
@@ -37,7 +36,6 @@ A solve that breaks down has an infinite error. NaN means that no solver ran, as
 """
 INACCURATE = f"the solver's error is over {INACCURACY} times tol, or the risk's over risk_tol"
 RISK_TOL = 0.01
-ERRORS = ("solver_error", "numerical_error", "theory_error")
 SPARSE_SHARE = 0.125
 REDO_HINT = (
     "Cells of older code were kept with --accept-code-change. If the output is newer than they "
@@ -91,15 +89,8 @@ class Scope:
         own = [dim for dim in ds.dims if "status" in ds and dim not in ds["status"].dims]
         arrays = ds[[name for name, values in ds.items() if {*own} & {*values.dims}]]
         data = ds.drop_dims(own)
-        scope = cls(
-            data if _is_sparse(data) else data.compute(),
-            xr.DataArray(),
-            fixed | scalars,
-            over,
-            arrays,
-            rounds,
-            cube,
-        )
+        data = data if _is_sparse(data) else data.compute()
+        scope = cls(data, xr.DataArray(), fixed | scalars, over, arrays, rounds, cube)
         return replace(scope, marks=scope._marks(ds.attrs.get("spec", {}).get("where"), is_one))
 
     @cached_property
@@ -137,6 +128,10 @@ class Scope:
             return None
 
     @property
+    def asked(self) -> xr.DataArray:
+        return self.marks != Mark.NOT_REQUESTED.value
+
+    @property
     def done(self) -> xr.DataArray:
         return self.marks >= Mark.GOOD.value
 
@@ -146,8 +141,8 @@ class Scope:
 
     @property
     def most(self) -> int:
-        """The limit that `settle` had; 0 if it has not run."""
-        return self.rounds.most if self.rounds else 0
+        """The limit that `settle` had, or else its default."""
+        return (self.rounds and self.rounds.most) or SETTLE
 
     @property
     def _is_added(self) -> Any:
@@ -168,10 +163,9 @@ class Scope:
 
     def narrow(self, entry: Entry) -> "Scope":
         """Only the entry's cells, on axes without the labels that have none of them."""
-        named = {name for _, formula in entry.formulas(entry.of_outputs) for name in formula.names}
-        if names := sorted(named & {*self.arrays}):
+        if names := sorted(entry.names_measured & {*self.arrays}):
             return self._with_arrays(names).narrow(entry)
-        keep = (self.marks.variable != Mark.NOT_REQUESTED) & self.selected(entry).variable
+        keep = self.asked.variable & self.selected(entry).variable
         # Candidates compete on the same draws, or the luckier would beat the better.
         keep = self.shared(keep, {d for name in entry.tuned for d in self.parameter(name).dims})
         if not keep.any():
@@ -220,7 +214,7 @@ class Scope:
     def parameter(self, text: str) -> xr.DataArray:
         """A parameter or a formula of parameters, on the axes along which it varies."""
         if text in self.data.coords:
-            return parameter(self.marks, text)
+            return self.marks[text]
         return xr.DataArray(Formula(text).evaluate(self.parameters))
 
     def values(self, text: str, scaled: Mapping[str, Any] = {}) -> xr.DataArray:
@@ -231,9 +225,11 @@ class Scope:
         if not self.done.any():
             raise NothingDone("None of its cells is done.")
         formula = Formula(text)
-        readable = {*self.outputs, *{"cell_seconds"} & {*self.data}}
+        readable = {*self.outputs, *{SECONDS} & {*self.data}}
         for name in sorted(formula.names - {*readable, *self.parameters, *CONSTANTS}):
-            raise InputError(f"No cell has the output {name}. {self._remedy(name)}")
+            hint = suggest(name, [*self.outputs, *map(str, self.arrays)])
+            hint += f" {REDO_HINT}" if self.accepted_older_code else ""
+            raise InputError(f"No cell has the output {name}. {hint}")
         outputs = {name: self.data.variables[name] for name in formula.names & readable}
         for name, variable in outputs.items():
             if self.replicates not in (None, *variable.dims):
@@ -256,41 +252,6 @@ class Scope:
         values = np.full(done.shape, np.nan)
         values[done] = result
         return self.marks.copy(data=values)
-
-    def errors(self, text: str) -> xr.DataArray:
-        """How far numerical error could move a formula in each cell: infinity if it is unknown."""
-        values = self.values(text).values
-        errors = np.where(np.isnan(values), np.nan, 0)
-        for name in Formula(text).names & {*self.outputs}:
-            if not np.any(relative := self._relative_error(name)):
-                continue
-            known = np.where(np.isinf(relative), 0, relative)
-            ends = (self.values(text, {name: np.maximum(1 + s * known, 0)}) for s in (1, -1))
-            with np.errstate(invalid="ignore"):
-                errors += np.fmax(np.fmax(*(np.abs(end.values - values) for end in ends)), 0)
-            errors[self.done.values] += np.where(np.isinf(relative), np.inf, 0)
-        return self.marks.copy(data=errors)
-
-    def _relative_error(self, output: str) -> Any:
-        """At the cells that are done. The errors themselves, choices and counts have none."""
-
-        def read(name: str) -> Any:
-            return self.at(self.data.variables.get(name, np.nan), self.done.values)
-
-        values, is_risk = read(output), re.search("risk|bias|variance|error", output)
-        whole = np.all(values == np.round(values.astype(float)), where=~np.isnan(values))
-        if output in ERRORS or output.endswith("_selected") or (whole and not is_risk):
-            return 0
-        if output.endswith("_theory"):
-            error = read("theory_error")
-        else:
-            error = read("numerical_error")
-            error = np.where(np.isnan(error), read("solver_error"), error)
-        return np.where(np.isnan(error), 0, np.abs(error))
-
-    def _remedy(self, absent: str) -> str:
-        hint = suggest(absent, [*self.outputs, *map(str, self.arrays)])
-        return f"{hint} {REDO_HINT}" if self.accepted_older_code else hint
 
     @property
     def accepted_older_code(self) -> bool:
@@ -325,6 +286,19 @@ class Scope:
             positions = (xr.Variable("cell", each) for each in np.nonzero(among))
             return variable.isel(dict(zip(dims, positions, strict=True))).values
         return self.on_grid(variable)[among]
+
+    def read(self, name: str, default: object = np.nan, among: Mask | None = None) -> Any:
+        """A variable that the cube may lack, `among` some cells: by default the done ones."""
+        among = self.done.values if among is None else among
+        return self.at(self.data.variables.get(name, default), among)
+
+    def labels(self, cell: int) -> dict[str, Any]:
+        """Those of the cell at a flat position, with the axes that are tuned together apart."""
+        marks, labels = self.marks, {}
+        for dim, at in zip(marks.dims, np.unravel_index(cell, marks.shape), strict=True):
+            for name in marks[dim].attrs.get(JOINED_AXES, [dim]):
+                labels[str(name)] = marks[name].values[[at]].tolist()[0]
+        return labels
 
     def _marks(self, where: str | None, is_one_cube: bool) -> xr.DataArray:
         ds = self.data

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.caveats import describe
-from orchestrator.analysis.expectations import claim_text, judge
-from orchestrator.analysis.roles import broadcast
-from orchestrator.analysis.scope import Mark, Scope
-from orchestrator.analysis.verdicts import Outcome, Shortfall
+from orchestrator.analysis.axes import broadcast, describe
+from orchestrator.analysis.expectations import judge
+from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.scope import Scope
+from orchestrator.analysis.verdicts import Outcome, Shortfall, claim_text
 from orchestrator.errors import counted
 from orchestrator.spec.reports import SECONDS, Claim, Rate, ReportSpec
 from orchestrator.spec.rounds import Rounds, ladder
@@ -20,8 +20,9 @@ NAMED = 8
 
 @dataclass(frozen=True)
 class Round:
-    """For each point, the last replicate of the `next` round, and of the `final` one if the means
-    stay as they are. The verdicts that are `open` want those, and those `given_up` do not.
+    """Each point's last replicate in the `next` round, and in the `final` one if its means stay.
+
+    `open` names the verdicts that want more replicates, and `given_up` the other undecided ones.
     """
 
     next: xr.DataArray
@@ -41,8 +42,8 @@ class Round:
 
     def cost(self, scope: Scope) -> tuple[int, float]:
         """The cells still to come, and their seconds, going by those at the same points."""
-        over, asked = str(scope.replicates), scope.marks != Mark.NOT_REQUESTED
-        last = scope.marks[over].where(asked).max(over)
+        over = str(scope.replicates)
+        last = scope.marks[over].where(scope.asked).max(over)
         more = (self.final - last).clip(0)
         return int(more.sum()), float((more * scope.values(SECONDS).mean(over)).sum())
 
@@ -68,9 +69,8 @@ def next_round(scope: Scope, spec: ReportSpec, rounds: Rounds) -> Round:
                 for row, each in zip(wanted, ahead, strict=True):
                     np.maximum.at(row, shortfall.cells, each)
         if named:
-            counts = np.maximum(
-                counts, [_widened(scope, narrowed, entry, w, points) for w in wanted]
-            )
+            widened = [_widened(scope, narrowed, entry, each, points) for each in wanted]
+            counts = np.maximum(counts, widened)
         title = entry.name or claim_text(entry)
         wanting += [f"{title}{where and f' ({where})'}" for where in named]
         given_up += [
@@ -79,11 +79,11 @@ def next_round(scope: Scope, spec: ReportSpec, rounds: Rounds) -> Round:
             if spec.settle and v.verdict == Outcome.INCONCLUSIVE and v.where not in named
         ]
         verdicts += len(judgement.verdicts)
-    labels = (points.copy(data=rounds.after + count - own) for count in counts)
-    return Round(next(labels), next(labels), wanting, given_up, verdicts)
+    following, final = (points.copy(data=rounds.after + count - own) for count in counts)
+    return Round(following, final, wanting, given_up, verdicts)
 
 
-def _counts(entry: Claim, shortfall: Shortfall, have: Any, own: int, settle: int | None) -> Any:
+def _counts(entry: Claim, shortfall: Shortfall, have: Array, own: int, settle: int | None) -> Any:
     """The replicates after the next round, and in the end.
 
     Under `settle` a point keeps to a ladder, so that it is looked at a known number of times.

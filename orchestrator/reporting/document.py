@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from orchestrator.analysis.verdicts import Outcome, Verdict
+from orchestrator.analysis.verdicts import Outcome, Verdict, worst_first
 from orchestrator.locations import local_path
 from orchestrator.reporting.figures.figure import Figure
 from orchestrator.reporting.folder import write_folder
@@ -44,7 +44,7 @@ class Report:
     _omissions: dict[str, list[str]]
     _pivots: int  # the study's `tables`, which come first
     _asked_tables: int  # those, and then its comparisons
-    _expectations: list[tuple[Claim, int]]  # each with its number of verdicts
+    _claims: list[tuple[Claim, list[Verdict]]]  # the expectations that have verdicts
     _wording: Wording
 
     @property
@@ -60,8 +60,8 @@ class Report:
             if more := max(0, len(table.data) - MAX_LINES):
                 rows.append(f"and {more:,} more in the report")
             lines += ["", table.caption, *(f"  {line}" for line in [*rows, *table.notes])]
-        for _, claim in self._claims():
-            verdicts = _worst_first(claim) if len(claim) > MAX_LINES else claim
+        for _, claim in self._claims:
+            verdicts = worst_first(claim) if len(claim) > MAX_LINES else claim
             lines += ["", verdicts[0].claim]
             for verdict in verdicts[:MAX_LINES]:
                 place = f"{verdict.where}: " if verdict.at else ""
@@ -115,12 +115,12 @@ class Report:
 
     def _html(self, template: str, files: dict[str, bytes]) -> str:
         """The page carries the `files` that it offers for download."""
-        from orchestrator.reporting.page.rendering import render_page
+        from orchestrator.reporting.page.rendering import templates
 
-        claims = [(entry, _worst_first(verdicts)) for entry, verdicts in self._claims()]
+        claims = [(entry, worst_first(verdicts)) for entry, verdicts in self._claims]
         claims.sort(key=lambda claim: URGENCY.index(claim[1][0].verdict))
-        return render_page(
-            template,
+        page = templates().get_template(template)
+        return page.render(
             overview=self._overview,
             tally=self._summary(),
             claims=[(entry, verdicts, _tally(verdicts)) for entry, verdicts in claims],
@@ -132,19 +132,10 @@ class Report:
             files=files,
         )
 
-    def _claims(self) -> list[tuple[Claim, list[Verdict]]]:
-        """Each expectation with its verdicts."""
-        verdicts = iter(self.verdicts)
-        return [(entry, list(islice(verdicts, n))) for entry, n in self._expectations if n]
-
     def _summary(self) -> str:
         if not self.verdicts:
             return "No verdicts: the study has no `expect` entries."
         return f"Verdicts: {_tally(self.verdicts)}."
-
-
-def _worst_first(verdicts: list[Verdict]) -> list[Verdict]:
-    return sorted(verdicts, key=lambda verdict: list(Outcome).index(verdict.verdict))
 
 
 def _tally(verdicts: list[Verdict]) -> str:

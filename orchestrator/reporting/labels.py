@@ -7,16 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
-from orchestrator.analysis.label_text import format_label, round_label
+from orchestrator.analysis.axes import format_label, round_label
 from orchestrator.analysis.scope import Scope
 from orchestrator.reporting.text.formulas import typeset
-from orchestrator.reporting.text.pieces import (
-    Text,
-    between_dollars,
-    is_mathtext,
-    own_words,
-    plain,
-)
+from orchestrator.reporting.text.pieces import Text, between_dollars, is_mathtext, own_words, plain
 from orchestrator.spec.coding import decode
 
 MAX_LETTERS = 70
@@ -136,9 +130,8 @@ def _is_too_long(formula: str) -> bool:
 
 def _needs_exponents(axis: Iterable[Any]) -> bool:
     sizes = {round_label(float(label)) for label in axis if label}
-    return (
-        all(f"{size:e}".startswith("1.000000e") for size in sizes) and min(sizes, default=1) < 1e-3
-    )
+    are_powers = all(f"{size:e}".startswith("1.000000e") for size in sizes)
+    return are_powers and min(sizes, default=1) < 1e-3
 
 
 def literal(text: str) -> str:

@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from orchestrator.analysis.verdicts import Outcome, Verdict
+from orchestrator.analysis.verdicts import Verdict, worst_first
 from orchestrator.reporting.document import Report
 from orchestrator.reporting.figures.figure import Figure
 from orchestrator.reporting.text.pieces import Text, spans
@@ -31,7 +31,7 @@ def preview(report: Report, narrow: bool) -> dict[str, Any]:
     return {
         "done": content["cells"]["done"],
         "figures": figures,
-        "claims": [_claim(wording.claim(e), verdicts, wording) for e, verdicts in report._claims()],
+        "claims": [_claim(wording.claim(e), verdicts, wording) for e, verdicts in report._claims],
         "omissions": [spans(wording.prose(text)) for text in omissions],
     }
 
@@ -42,7 +42,7 @@ def _picture(figure: Figure) -> dict[str, Any]:
 
 def _claim(claim: Text, verdicts: list[Verdict], wording: Wording) -> dict[str, Any]:
     if len(verdicts) > MAX_VERDICTS:
-        verdicts.sort(key=lambda verdict: list(Outcome).index(verdict.verdict))
+        verdicts = worst_first(verdicts)
     shown = []
     for verdict in verdicts[:MAX_VERDICTS]:
         place = (*wording.settings(verdict.at), ": ") if verdict.at else ()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from orchestrator.analysis.expectations import claim_text
+from orchestrator.analysis.verdicts import claim_text
 from orchestrator.errors import InputError
 from orchestrator.formulas import GREEK, Formula
 from orchestrator.reporting.labels import Labeller

@@ -7,9 +7,9 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from orchestrator.errors import EntryError, suggest
 from orchestrator.formulas import Formula
-from orchestrator.spec.report_entries import Entry
-from orchestrator.spec.report_values import (
+from orchestrator.spec.entries import (
     WORDS,
+    Entry,
     Expression,
     Finite,
     Name,

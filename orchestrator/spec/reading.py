@@ -16,6 +16,7 @@ from orchestrator.programs.importing import describe_error
 from orchestrator.programs.program import Program
 from orchestrator.programs.signature import Signature
 from orchestrator.spec.document import Document, check_keys, entry
+from orchestrator.spec.entries import is_misspelt
 from orchestrator.spec.expansion import expand, in_order, typed_derived, with_cases, with_derived
 from orchestrator.spec.grid import Grid
 from orchestrator.spec.programs import (
@@ -25,7 +26,6 @@ from orchestrator.spec.programs import (
     read_opened,
     read_program,
 )
-from orchestrator.spec.report_values import is_misspelt
 from orchestrator.spec.reports import ReportSpec
 from orchestrator.spec.sources import (
     Overrides,

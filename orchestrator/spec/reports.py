@@ -4,6 +4,7 @@ An axis that an entry does not mention is never averaged away: each of its label
 verdict, table row, curve, panel or figure.
 """
 
+import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -14,24 +15,25 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, mo
 from orchestrator.errors import EntryError, suggest
 from orchestrator.formulas import CONSTANTS, Formula
 from orchestrator.programs.arrays import index_dimension
-from orchestrator.spec.plots import PANEL_PER_Y, Pivot, Plot
-from orchestrator.spec.report_entries import Entry, Keys
-from orchestrator.spec.report_values import (
+from orchestrator.spec.document import EntryPath
+from orchestrator.spec.entries import (
     LABEL,
+    Entry,
     Expression,
     Finite,
     Key,
+    Keys,
     Labels,
     Name,
     Text,
-    inequality_sides,
     is_misspelt,
-    two_ends,
 )
+from orchestrator.spec.plots import PANEL_PER_Y, Pivot, Plot
 
 MAX_ENTRIES = 100
 SETTLE, MAX_REPLICATES = 1000, 100_000
 SECONDS = "cell_seconds"
+_LISTS = ("expect", "compare", "figures", "tables")
 
 
 class Rate(Entry):
@@ -65,10 +67,18 @@ class Rate(Entry):
             raise EntryError(("pointwise",), "needs `best`, the axis to tune.")
         if Formula(self.along).names & {*self.tuned}:
             raise EntryError(("best",), "is also `along`. Tune another axis, such as C.")
-        for key, formula in self.formulas(["exponent", "rival"]):
-            for name in formula.names & {*self.tuned}:
-                raise EntryError((key,), f"depends on {name}, which `best` tunes away.")
+        self.refuse_tuned(["exponent", "rival"])
         return self
+
+
+def _sides(text: str) -> tuple[str, str]:
+    """The smaller and the larger side of `a <= b` or `b >= a`."""
+    match Formula(text).tree:
+        case ast.Compare(left, [ast.Lt() | ast.LtE()], [right]):
+            return ast.unparse(left), ast.unparse(right)
+        case ast.Compare(left, [ast.Gt() | ast.GtE()], [right]):
+            return ast.unparse(right), ast.unparse(left)
+    raise ValueError("should be one inequality, such as variance <= variance_bound.")
 
 
 class Bound(Entry):
@@ -85,12 +95,12 @@ class Bound(Entry):
     @field_validator("bound")
     @classmethod
     def _inequality(cls, text: str) -> str:
-        inequality_sides(text)
+        _sides(text)
         return text
 
     @property
     def sides(self) -> tuple[str, str]:
-        return inequality_sides(self.bound)
+        return _sides(self.bound)
 
 
 class Match(Entry):
@@ -146,10 +156,18 @@ class Lower(Entry):
         return self
 
 
+def _two_ends(value: object) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("should be the two ends of a range, such as [0.8 * d, 1.25 * d].")
+    if all(type(end) in (int, float) for end in value) and value[0] > value[1]:
+        raise ValueError("should have its smaller end first.")
+    return value
+
+
 class Extremum(Entry):
     along: Expression
     """A parameter, or a formula such as n / d. `best` tunes each of its labels separately."""
-    between: Annotated[tuple[Expression, Expression], BeforeValidator(two_ends)]
+    between: Annotated[tuple[Expression, Expression], BeforeValidator(_two_ends)]
     """The range, ends included: two numbers, or formulas such as [0.8 * d, 1.25 * d]."""
 
     of_parameters = ("along", "between")
@@ -160,9 +178,7 @@ class Extremum(Entry):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        for key, formula in self.formulas(self.of_parameters):
-            for name in formula.names & {*self.tuned}:
-                raise EntryError((key,), f"depends on {name}, which `best` tunes away.")
+        self.refuse_tuned(self.of_parameters)
         return self
 
 
@@ -253,7 +269,7 @@ class ReportSpec(Keys):
     tables: Annotated[tuple[Pivot, ...], Field(max_length=MAX_ENTRIES)] = ()
     """Tables of means or of slopes."""
 
-    @field_validator("expect", "compare", "figures", "tables", mode="before")
+    @field_validator(*_LISTS, mode="before")
     @classmethod
     def _entries(cls, given: object) -> Any:
         if not isinstance(given, list | tuple | None):
@@ -265,10 +281,12 @@ class ReportSpec(Keys):
         return bool(self.settle) or any(getattr(claim, "precision", 0) for claim in self.expect)
 
     @property
+    def entries(self) -> dict[EntryPath, Entry]:
+        return {(key, i): entry for key in _LISTS for i, entry in enumerate(getattr(self, key))}
+
+    @property
     def names_measured(self) -> set[str]:
-        """The names that stand where an output may."""
-        entries = (*self.expect, *self.compare, *self.figures, *self.tables)
-        return {name for e in entries for _, f in e.formulas(e.of_outputs) for name in f.names}
+        return {name for entry in self.entries.values() for name in entry.names_measured}
 
     def check_names(
         self,
@@ -285,43 +303,32 @@ class ReportSpec(Keys):
         if self.over not in (None, "seed", *known):
             raise EntryError(("over",), f"is not a parameter. {suggest(self.over or '', known)}")
         known += self._possible_dimensions(known) if own else []
-        known += _declared_dimensions(outputs)
-        for error in self._errors(axes, known, outputs):
+        for error in self.unknown_outputs(known, outputs, axes):
             raise error
 
     def unknown_outputs(
-        self, parameters: Collection[str], outputs: Collection[str]
-    ) -> list[EntryError]:
-        """The mistakes that show only once the outputs and their dimensions are known."""
-        known = [*parameters, *_declared_dimensions(outputs)]
-        return list(self._errors({}, known, outputs))
-
-    def _errors(
         self,
-        axes: Mapping[str, Sequence[Any]],
-        parameters: list[str],
+        parameters: Collection[str],
         outputs: Collection[str] | None,
+        axes: Mapping[str, Sequence[Any]] = {},
     ) -> Iterator[EntryError]:
-        for section in ("expect", "compare", "figures", "tables"):
-            for index, entry in enumerate(getattr(self, section)):
-                for path, message in _faults(entry, axes, parameters, outputs, self.over):
-                    yield EntryError((section, index, *path), message)
+        """Each unknown output, parameter or label. A user's outputs show only when cells run."""
+        # An output's meaning names its dimensions, as in "the fit, along t".
+        meanings = outputs.values() if isinstance(outputs, Mapping) else ()
+        known = [*parameters, *re.findall(r"\balong (\w+)", " ".join(meanings))]
+        for place, entry in self.entries.items():
+            for path, message in _faults(entry, axes, known, outputs, self.over):
+                yield EntryError((*place, *path), message)
 
     def _possible_dimensions(self, known: list[str]) -> list[str]:
         """The names that stand where an axis may, and are no near miss of a parameter."""
         names: set[str] = set()
-        for entry in (*self.expect, *self.compare, *self.figures, *self.tables):
+        for entry in self.entries.values():
             panels = [key for key in ("row", "col") if hasattr(entry, key)]
             for key, formula in entry.formulas(["where", "best", *panels, *entry.of_parameters]):
                 names |= formula.names if key not in ("exponent", "marks") else set()
             names |= entry.select.keys()
         return [name for name in sorted(names) if not get_close_matches(name, known)]
-
-
-def _declared_dimensions(outputs: Collection[str] | None) -> list[str]:
-    """Those that the outputs' meanings name, as in "the fit, along t"."""
-    meanings = outputs.values() if isinstance(outputs, Mapping) else ()
-    return re.findall(r"\balong (\w+)", " ".join(meanings))
 
 
 def _faults(
@@ -331,8 +338,7 @@ def _faults(
     outputs: Collection[str] | None,
     over: str | None,
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    used = {name for _, formula in entry.formulas(entry.of_outputs) for name in formula.names}
-    parameters = [*parameters, *(index_dimension(name) for name in sorted(used - {*parameters}))]
+    parameters = [*parameters, *map(index_dimension, sorted(entry.names_measured - {*parameters}))]
     panels = [key for key in ("row", "col") if getattr(entry, key, PANEL_PER_Y) != PANEL_PER_Y]
     for key, formula in entry.formulas(["where", "best", *panels, *entry.of_parameters]):
         for name in sorted(formula.names - {*parameters, *CONSTANTS}):

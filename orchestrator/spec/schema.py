@@ -7,8 +7,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from orchestrator.programs.part_registry import Registry
 from orchestrator.programs.registry import BUILT_INS, built_in
 from orchestrator.programs.signature import Parameter, read_signature
+from orchestrator.spec.entries import WORDS, one_or_more
 from orchestrator.spec.reading import StudyKeys
-from orchestrator.spec.report_values import WORDS, one_or_more
 from orchestrator.spec.reports import ReportSpec
 
 Schema = dict[str, Any]

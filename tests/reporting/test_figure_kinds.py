@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from orchestrator.errors import EntryError
 from orchestrator.reporting.assembly import build_report
-from orchestrator.reporting.labels import is_mathtext, unmarked
+from orchestrator.reporting.labels import unmarked
 from orchestrator.reporting.text.formulas import typeset
+from orchestrator.reporting.text.pieces import is_mathtext
 from orchestrator.spec.reports import ReportSpec
 from tests.analysis.cubes import SIZES, make_cube, power_law, spoil
 

@@ -8,7 +8,7 @@ from matplotlib.legend import Legend
 import orchestrator
 from orchestrator.errors import InputError
 from orchestrator.reporting.assembly import build_report
-from orchestrator.reporting.figures.drawing.ticks import RoundFormatter, RoundLocator
+from orchestrator.reporting.figures.drawing.scales import RoundFormatter, RoundLocator
 from tests.analysis.cubes import RATE, SIZES, make_cube, power_law, spoil
 
 DECAY = {"name": "it", "x": "n", "y": "risk", "col": "alpha", "best": "C", "log": "xy"}

@@ -14,7 +14,7 @@ import orchestrator
 from orchestrator.analysis.pairs import compare
 from orchestrator.errors import InputError
 from orchestrator.reporting.assembly import build_report
-from orchestrator.reporting.tables.precision import Precision
+from orchestrator.reporting.tables.table import Precision
 from tests.analysis.cubes import RATE, SIZES, make_cube, power_law, spoil
 from tests.reporting.typesetting import typeset
 

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.analysis.rates import fit_rate
 from orchestrator.reporting.assembly import build_report
-from orchestrator.reporting.tables.precision import Precision
+from orchestrator.reporting.tables.table import Precision
 from tests.analysis.cubes import SIZES, make_cube, power_law, spoil
 
 

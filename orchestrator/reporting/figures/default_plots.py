@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.roles import is_numeric
-from orchestrator.analysis.scope import ERRORS, Scope
+from orchestrator.analysis.axes import is_numeric
+from orchestrator.analysis.caveats import ERRORS
+from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
-from orchestrator.reporting.figures.references import is_measured
+from orchestrator.reporting.figures.theories import is_measured
 from orchestrator.spec.plots import Plot
-from orchestrator.spec.report_entries import Entry
-from orchestrator.spec.reports import Bound, Comparison, Extremum, Lower, Match, Rate, ReportSpec
+from orchestrator.spec.reports import Claim, Comparison, Extremum, Lower, Match, Rate, ReportSpec
 
 MAX_OUTPUTS = 6
 
 
 def default_plots(scope: Scope, spec: ReportSpec) -> list[Plot]:
     plots: list[Plot] = []
-    for entry in [*spec.expect, *spec.compare]:
+    for entry in (*spec.expect, *spec.compare):
         with suppress(InputError):  # its verdict or its table says what is wrong
             plots += [plot for plot in _of_entry(scope.narrow(entry), entry) if plot not in plots]
     if not plots and scope.done.any():
@@ -32,39 +33,37 @@ def default_plots(scope: Scope, spec: ReportSpec) -> list[Plot]:
     return plots
 
 
-def _of_entry(scope: Scope, entry: Entry) -> Iterator[Plot]:
+def _of_entry(scope: Scope, entry: Claim | Comparison) -> Iterator[Plot]:
     keys = entry.model_dump(include={"select", "where", "best"})
+    keys["pointwise"] = bool(entry.best and not entry.along)
+    if isinstance(entry, Rate | Extremum) and not scope.axis(entry.along):
+        return
     if isinstance(entry, Rate):
-        keys["pointwise"] = entry.pointwise
-        if scope.axis(entry.along):
-            yield Plot.model_validate(keys | {"x": entry.along, "y": entry.rate, "log": "xy"})
-    elif isinstance(entry, Extremum):
-        keys["pointwise"] = bool(entry.best)
-        keys["marks"] = list(entry.between)
-        if scope.axis(entry.along):
-            yield from _against_main_axis(scope, [entry.output], keys, entry.along)
+        keys |= {"x": entry.along, "y": entry.rate, "log": "xy", "pointwise": entry.pointwise}
+        yield Plot.model_validate(keys)
+        return
+    if isinstance(entry, Extremum):
+        ys = [entry.output]
+        keys |= {"pointwise": bool(entry.best), "marks": list(entry.between)}
+    elif isinstance(entry, Comparison):
+        ys, keys["hue"] = [entry.output], entry.across
     elif isinstance(entry, Lower):
         named = [name for name in (*entry.of, *entry.than) if name not in entry.tuned]
-        keys |= {"pointwise": bool(entry.best and not entry.along), "hue": next(iter(named), None)}
-        if not named:  # the sides are labels of the tuned axis
-            keys |= {"best": None, "pointwise": False}
-        yield from _against_main_axis(scope, [entry.lower], keys, entry.along)
-    elif isinstance(entry, Bound | Match | Comparison):
-        keys["pointwise"] = bool(entry.best and not entry.along)
-        if isinstance(entry, Bound | Match):
-            ys = list(entry.sides)
-            if isinstance(entry, Match) and is_measured(scope, entry.to):
-                ys, keys["reference"] = [entry.match], entry.to
-        else:
-            ys, keys["hue"] = [entry.output], entry.across
-        yield from _against_main_axis(scope, ys, keys, entry.along)
+        # If none is named, the sides are labels of the tuned axis.
+        keys |= {"hue": named[0]} if named else {"best": None, "pointwise": False}
+        ys = [entry.lower]
+    elif isinstance(entry, Match) and is_measured(scope, entry.to):
+        ys, keys["reference"] = [entry.match], entry.to
+    else:
+        ys = list(entry.sides)
+    yield from _against_main_axis(scope, ys, keys, entry.along)
 
 
 def _against_main_axis(
     scope: Scope, ys: list[str], keys: dict[str, Any], x: str | None = None
 ) -> Iterator[Plot]:
     """A plot against n, or else against the longest numeric axis, or else against any axis."""
-    over, sizes = scope.roles(None, None).over, scope.marks.sizes
+    over, sizes = scope.replicates, scope.marks.sizes
     taken = [over, scope.axis(keys.get("best")), scope.axis(keys.get("hue"))]
     free = [str(dim) for dim in sizes if dim not in taken and sizes[dim] > 1]
     free.sort(key=lambda dim: (dim != "n", not is_numeric(scope.data[dim]), -sizes[dim]))
@@ -75,11 +74,11 @@ def _against_main_axis(
         yield Plot.model_validate(keys | {"x": x, "y": ys, "log": log or "none"})
 
 
-def _means(values: xr.DataArray, over: str | None) -> Any:
+def _means(values: xr.DataArray, over: str | None) -> Array:
     rows = values.transpose(..., over).values if over else values.values[..., None]
     means = np.nanmean(rows[~np.isnan(rows).all(-1)], axis=-1)
-    return means[np.isfinite(means)]
+    return np.asarray(means[np.isfinite(means)])
 
 
-def _is_wide(values: Any, ratio: float) -> bool:
+def _is_wide(values: Array, ratio: float) -> bool:
     return bool(is_numeric(values) and values.size and 0 < values.min() * ratio <= values.max())

@@ -7,28 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.analysis.caveats import Position, pick
-from orchestrator.analysis.roles import Fields, is_numeric
+from orchestrator.analysis.axes import Position, is_numeric, pick
+from orchestrator.analysis.roles import Fields
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import Formula
-from orchestrator.reporting.figures.charts import Chart, Hues, Panel, VerticalMark
-from orchestrator.reporting.figures.curves import (
+from orchestrator.reporting.figures.charts import (
     PALETTE_SIZE,
+    Chart,
     Curve,
     Form,
+    Hues,
     LegendEntry,
     LineStyle,
+    Panel,
+    VerticalMark,
     fitted_slope,
     read_curve,
     scale_factor,
+    with_path,
 )
 from orchestrator.reporting.figures.drawing.styles import ramp
-from orchestrator.reporting.figures.paths import with_path
 from orchestrator.reporting.figures.placement import NEAR, Arrangement, Y
-from orchestrator.reporting.figures.references import formula_values, is_measured
 from orchestrator.reporting.figures.series import CurveSet
-from orchestrator.reporting.figures.theory_lines import add_theories
+from orchestrator.reporting.figures.theories import add_theories, formula_values, is_measured
 from orchestrator.reporting.labels import Labeller, mathtext_or_literal
 from orchestrator.spec.plots import Plot
 
@@ -64,12 +66,10 @@ class ChartBuilder:
             name = self.placement.names["hue"]
             labels = [self._value(name, {**page, **hue}) for hue in self._hues]
             numbers = labels if is_numeric(np.array(labels)) else None
-            hues = Hues(
-                labeller.name(name), [labeller.label(name, x) for x in labels], numbers, self._ramp
-            )
-        xlabel = labeller.name(plot.x) if plot.xlabel is None else mathtext_or_literal(plot.xlabel)
+            shown = [labeller.label(name, label) for label in labels]
+            hues = Hues(self._axis_label(name, plot.zlabel), shown, numbers, self._ramp)
         categories = [labeller.label(plot.x, label) for label in self._categories]
-        return Chart(plot, title, xlabel, categories, rows, hues)
+        return Chart(plot, title, self._axis_label(plot.x, plot.xlabel), categories, rows, hues)
 
     @cached_property
     def _ys(self) -> list[str]:
@@ -80,7 +80,7 @@ class ChartBuilder:
         return self.series.curves[self._ys[0]]
 
     @cached_property
-    def _hues(self) -> list[dict[Any, int]]:
+    def _hues(self) -> list[Position]:
         return self._positions("hue")
 
     @cached_property
@@ -106,7 +106,7 @@ class ChartBuilder:
         ys = self._ys if self.plot.kind == "curves" else []
         return [y for y in ys if y in self.plot.scale_to or not is_measured(self.scope, y)]
 
-    def _positions(self, role: str) -> list[dict[Any, int]]:
+    def _positions(self, role: str) -> list[Position]:
         dim = self.placement.dims.get(role)
         if dim is None:
             return [{}]
@@ -141,17 +141,23 @@ class ChartBuilder:
             curves = {}
             for text in ys:
                 fields, style = self.series.curves[text], self._style(text, ys, at, shade)
-                curve = read_curve(text, fields, at, style, plot, self._categories)
-                curves[text] = with_path(curve, text, self.series.formulas.get(text, {}), plot)
+                curves[text] = self._curve(text, fields, at, style)
             for text, curve in curves.items():
                 if text in plot.scale_to:
                     curve = curve.scaled(scale_factor(curve, curves[plot.scale_to[text]]))
                 panel.curves.append(curve)
                 if curve.is_drawn and not self._has_colour_bar:
-                    panel.entries |= self._legend_entries(curve, ys, at)
+                    panel.entries |= self._legend_entries(curve, ys)
         panel.marks = [mark for text in plot.marks for mark in self._marks(text, panel)]
-        add_theories(panel, self.series, plot, self._categories, self.labeller)
+        add_theories(panel, self.series.theories, plot, self._curve, self.labeller)
         return panel
+
+    def _curve(self, text: str, fields: Fields, at: Position, style: LineStyle) -> Curve:
+        curve = read_curve(text, fields, at, style, self.plot, self._categories)
+        return with_path(curve, self.series.formulas.get(text, {}), self.plot)
+
+    def _axis_label(self, name: str, own: str | None) -> str:
+        return self.labeller.name(name) if own is None else mathtext_or_literal(own)
 
     def _ylabel(self, ys: list[str]) -> str:
         plot, name = self.plot, self.labeller.name
@@ -181,13 +187,14 @@ class ChartBuilder:
             elif len(known := self._study_labels(name)) <= PALETTE_SIZE:
                 shade = known.index(self._value(name, at))
             bold = NEAR in at and bool(pick(self.series.curves[text]["is_best"], at))
-            marker = (
-                ys.index(text) if form != "line" and len(ys) > 1 else shade + shade // PALETTE_SIZE
-            )
-            style = replace(style, colour=shade, ramp=along, dash=ys.index(text), bold=bold)
-            style = replace(style, thin=not bold and (NEAR in at or shades > PALETTE_SIZE))
-            marked = shades <= MAX_LEGEND_ENTRIES or form != "line"
-            style = replace(style, marker=marker if marked else None)
+            marker = None
+            if form != "line" and len(ys) > 1:
+                marker = ys.index(text)
+            elif form != "line" or shades <= MAX_LEGEND_ENTRIES:
+                marker = shade + shade // PALETTE_SIZE
+            thin = not bold and (NEAR in at or shades > PALETTE_SIZE)
+            style = replace(style, colour=shade, ramp=along, dash=ys.index(text), marker=marker)
+            style = replace(style, bold=bold, thin=thin)
         else:
             target = self.plot.scale_to.get(text, text)
             peers = [y for y in ys if self.plot.scale_to.get(y) == target]
@@ -204,10 +211,9 @@ class ChartBuilder:
         scope = self.study if name in self.study.parameters else self.scope
         return list(dict.fromkeys(scope.parameter(name).values.ravel().tolist()))
 
-    def _legend_entries(
-        self, curve: Curve, ys: list[str], at: Position
-    ) -> dict[LineStyle, LegendEntry]:
-        fields, best, style = self.series.curves[curve.name], self.placement.roles.best, curve.style
+    def _legend_entries(self, curve: Curve, ys: list[str]) -> dict[LineStyle, LegendEntry]:
+        fields, best = self.series.curves[curve.name], self.placement.roles.best
+        at, style = curve.at, curve.style
         name = self.labeller.name(curve.name) + (", scaled" * (curve.name in self.plot.scale_to))
         hue = self._setting(self.placement.names["hue"], at) if "hue" in self.placement.dims else ""
         slope = fitted_slope(fields, at) if style.kind == "data" else ""

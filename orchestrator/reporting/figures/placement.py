@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from orchestrator.analysis.roles import Roles, is_numeric
+from orchestrator.analysis.axes import is_numeric
+from orchestrator.analysis.roles import Roles
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import Formula

@@ -1,27 +1,39 @@
-"""The numbers that curves and heat maps show, on the cube's own axes."""
+"""The numbers that a figure shows, on the cube's own axes: means, or the replicates themselves."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from orchestrator.analysis.caveats import flag_counts
+from orchestrator.analysis.axes import is_numeric
+from orchestrator.analysis.caveats import ABSENT, flag_counts, numerical_errors
 from orchestrator.analysis.means import best_fields, mean_fields, tune
 from orchestrator.analysis.rates import rate_fields
 from orchestrator.analysis.resampling import Array
-from orchestrator.analysis.roles import Fields, Roles, is_numeric
+from orchestrator.analysis.roles import Fields, Roles
 from orchestrator.analysis.scope import RISK_TOL, Scope
 from orchestrator.errors import InputError
-from orchestrator.formulas import Formula
-from orchestrator.reporting.figures import references
+from orchestrator.formulas import CONSTANTS, Formula
 from orchestrator.reporting.figures.placement import NEAR, Arrangement
-from orchestrator.reporting.figures.references import Theory
+from orchestrator.reporting.figures.theories import (
+    Theory,
+    expected,
+    formula_values,
+    is_measured,
+    targets,
+)
 from orchestrator.spec.plots import Plot
 from orchestrator.spec.reports import Rate
 
 LOCAL_SLOPES = 8
 QUANTILES = {"low": 0.1, "value": 0.5, "high": 0.9}
+BIN, ALONG = "cell_bin", "cell_along"
+MAX_BINS = 50
+MAX_DOTS = 200_000
 
 
 @dataclass(frozen=True)
@@ -40,46 +52,50 @@ def compute_series(
     scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Rate]
 ) -> CurveSet:
     """The first y chooses the best label, and all other lines are read at that label."""
+    if plot.kind == "histogram":
+        return _histogram(scope, plot, placement)
+    if plot.kind == "scatter":
+        return _scatter(scope, plot, placement)
+    return _curves(scope, plot, placement, rates if plot.kind == "curves" else [])
+
+
+def _curves(scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Rate]) -> CurveSet:
     roles = placement.roles
     if plot.show == "local_slope" or (plot.show == "mean" and not plot.pointwise):
         roles = replace(roles, along=placement.x)
-    pairs = references.targets(scope, plot)
+    pairs = targets(scope, plot)
     shapes = {
-        text: references.formula_values(scope, text)
-        for text in plot.reference
-        if not references.is_measured(scope, text)
+        text: formula_values(scope, text) for text in plot.reference if not is_measured(scope, text)
     }
-    if not pairs and (line := references.expected(scope, plot, placement, rates)) is not None:
+    if not pairs and (line := expected(scope, plot, placement, rates)) is not None:
         pairs, shapes = [("", plot.y[0])], {"": line}
     slopes = plot.slopes
     if slopes is None:
         of_rates = plot.near or (shapes and plot.scale_reference)
         slopes = plot.log == "xy" and bool(of_rates) and plot.band != "quantiles"
 
-    tuned: Fields = {}
-    index = None
-    if roles.best:
-        first = scope.values(plot.y[0])
-        tuned = roles.labelled(choice := tune(first, roles), first)
-        index = choice["index"]
-        if plot.near:
-            index = _around(index, first.sizes[roles.best], plot.near, plot.stride)
-            tuned["is_best"] = index == choice["index"]
-            tuned["hue"] = at_best(first, roles.best, index)[roles.best]
+    first = scope.values(plot.y[0])
+    choice = tune(first, roles)
+    tuned = roles.labelled(choice, first)
+    if roles.best and plot.near:
+        index = _around(choice["index"], first.sizes[roles.best], plot.near, plot.stride)
+        tuned["is_best"], choice = index == choice["index"], {"index": index}
+        tuned["hue"] = roles.at_best(first[roles.best], choice)
+    at_best = partial(roles.at_best, choice=choice)
 
     def measure(text: str) -> Fields:
         values, x, own = scope.values(text), scope.parameter(plot.x), roles
-        marks = at_best(scope.marks_for(values), roles.best, index)
-        fields = {"x": at_best(x, roles.best, index)} | tuned
+        marks = at_best(scope.marks_for(values))
+        fields = {"x": at_best(x)} | tuned
         # Only the interval of the mean that chose the label allows for the choice.
         chooses = text == plot.y[0] and not plot.near and plot.band != "quantiles"
         if roles.best and not chooses and plot.show != "best":
-            values, x = at_best(values, roles.best, index), fields["x"]
+            values, x = at_best(values), fields["x"]
             own = replace(roles, best=None)
         fields |= flag_counts(marks, [roles.over, *([roles.along] * (plot.show != "mean"))])
         fields |= _statistic(scope, plot, values, x, own)
         if plot.show == "mean" and plot.band != "quantiles":
-            fields |= _with_errors(scope, fields, at_best(scope.errors(text), roles.best, index))
+            fields |= _with_errors(scope, fields, at_best(numerical_errors(scope, text)))
         if slopes and text in plot.y and plot.show == "mean" and is_numeric(x):
             fields |= _slopes(values, x, own, placement.x)
         _check_constant("x", fields["x"], fields["value"])
@@ -89,20 +105,20 @@ def compute_series(
     theories = []
     for text, target in pairs:
         if text in shapes:
-            fields = {"x": curves[target]["x"], "value": at_best(shapes[text], roles.best, index)}
+            fields = {"x": curves[target]["x"], "value": at_best(shapes[text])}
             _check_constant("reference", fields["value"], curves[target]["value"])
         else:
             fields = measure(text)
         exact = text not in shapes or not plot.scale_reference
         theories.append(Theory(text, target, exact, fields))
 
-    continuous = is_numeric(curves[plot.y[0]]["x"])
-    formulas = _formulas(scope, plot, roles.best, index) if continuous else {}
+    formulas = {}
+    if plot.kind == "curves" and plot.show != "local_slope" and is_numeric(curves[plot.y[0]]["x"]):
+        for text in [*plot.reference, *(plot.y if plot.show == "mean" else ())]:
+            if not is_measured(scope, text):
+                read = (Formula(text).names | Formula(plot.x).names) & scope.parameters.keys()
+                formulas[text] = {n: at_best(xr.DataArray(scope.parameters[n])) for n in read}
     return CurveSet(curves, theories, formulas)
-
-
-def at_best(array: xr.DataArray, dim: str | None, index: xr.DataArray | None) -> xr.DataArray:
-    return array if index is None or dim not in array.dims else array.isel({dim: index.variable})
 
 
 def _with_errors(scope: Scope, fields: Fields, errors: xr.DataArray) -> Fields:
@@ -116,21 +132,6 @@ def _with_errors(scope: Scope, fields: Fields, errors: xr.DataArray) -> Fields:
         "low": fields["low"] - mean,
         "high": fields["high"] + mean,
         "inaccurate": fields["inaccurate"].clip(is_rough.astype(int)),
-    }
-
-
-def _formulas(
-    scope: Scope, plot: Plot, best: str | None, index: xr.DataArray | None
-) -> dict[str, Fields]:
-    if plot.kind != "curves" or plot.show == "local_slope":
-        return {}
-    return {
-        text: {
-            name: at_best(xr.DataArray(scope.parameters[name]), best, index)
-            for name in (Formula(text).names | Formula(plot.x).names) & scope.parameters.keys()
-        }
-        for text in [*plot.reference, *(plot.y if plot.show == "mean" else ())]
-        if not references.is_measured(scope, text)
     }
 
 
@@ -200,3 +201,96 @@ def _around(index: xr.DataArray, size: int, near: int, stride: int) -> xr.DataAr
     )
     positions: xr.DataArray = index + stride * (xr.DataArray(np.arange(near), dims=NEAR) - before)
     return positions
+
+
+def _scatter(scope: Scope, plot: Plot, placement: Arrangement) -> CurveSet:
+    roles = placement.roles
+    first, x = scope.values(plot.y[0]), scope.values(plot.x)
+    choice = tune(first, roles)
+    curves = {}
+    for text in plot.y:
+        y = scope.values(text)
+        fields = {"x": x, "value": y, "missing": scope.marks_for(x, y).isin(ABSENT).astype(int)}
+        fields["inaccurate"] = flag_counts(scope.marks, [])["inaccurate"]
+        fields |= {dim: scope.data[dim] for dim in placement.pooled if dim != plot.x}
+        fields = {name: roles.at_best(field, choice) for name, field in fields.items()}
+        like = fields["value"]
+        if like.size > MAX_DOTS:
+            raise InputError(f"It would have over {MAX_DOTS:,} dots. Keep fewer, with `select`.")
+        curves[text] = {
+            name: field.broadcast_like(like).transpose(*like.dims) for name, field in fields.items()
+        } | roles.labelled(choice, first)
+    lines = [_line(scope, plot, placement, x, *pair) for pair in targets(scope, plot)]
+    return CurveSet(curves, lines)
+
+
+def _histogram(scope: Scope, plot: Plot, placement: Arrangement) -> CurveSet:
+    """The hues of a panel share its bins. Points that are pooled have equal weight."""
+    equal = scope.shared(scope.asked.variable, placement.pooled)
+    scope = replace(scope, marks=scope.marks * equal)
+    roles, values = placement.roles, scope.values(plot.x)
+    choice = tune(values, roles)
+    tuned = roles.labelled(choice, values)
+    marks, values = roles.at_best(scope.marks_for(values), choice), roles.at_best(values, choice)
+    shown = values.where(np.isfinite(values) & ((values > 0) | ("x" not in plot.log)))
+    if plot.xlim:
+        shown = shown.where((plot.xlim[0] <= shown) & (shown <= plot.xlim[1]))
+    if not shown.count():
+        raise InputError(f"It has no values to draw{' within its axis' * bool(values.count())}.")
+    edges = _edges(shown, plot, placement)
+    counts = xr.apply_ufunc(
+        lambda sample, ends: np.histogram(sample[~np.isnan(sample)], ends)[0],
+        shown.drop_vars(list(shown.coords)),
+        edges,
+        input_core_dims=[placement.pooled, [ALONG]],
+        output_core_dims=[[BIN]],
+        vectorize=True,
+    )
+    left, right = (edges.isel({ALONG: s}).rename({ALONG: BIN}) for s in (np.s_[:-1], np.s_[1:]))
+    size = values.count(placement.pooled)
+    fields = {"x": (left + right) / 2, "from": left, "to": right, "value": counts.where(size > 0)}
+    fields |= {"values": size, "outside": size - shown.count(placement.pooled)}
+    return CurveSet({plot.x: fields | flag_counts(marks, placement.pooled) | tuned}, [])
+
+
+def _edges(values: xr.DataArray, plot: Plot, placement: Arrangement) -> xr.DataArray:
+    known = values.values[~np.isnan(values.values)]
+    log = "x" in plot.log
+    if not (log or plot.bins) and (known == known.round()).all() and np.ptp(known) < MAX_BINS:
+        return xr.DataArray(np.arange(known.min() - 0.5, known.max() + 1), dims=ALONG)
+    each = int(values.count(placement.pooled).max())
+    pooled = [*placement.pooled, *filter(None, [placement.dims.get("hue")])]
+    bins = plot.bins or min(MAX_BINS, math.ceil(2 * each ** (1 / 3)))  # Rice's rule
+    values = values.drop_vars(list(values.coords))
+    ends: Any = plot.xlim or [
+        values.fillna(known.max()).min(pooled),
+        values.fillna(known.min()).max(pooled),
+    ]
+    low, high = xr.broadcast(*map(xr.DataArray, ends))
+    flat = low >= high
+    margin = flat * (0.1 * abs(low) + (low == 0))
+    first, last = low - margin, high.where(~flat, low) + margin
+    edges = (np.geomspace if log else np.linspace)(first.values, last.values, bins + 1, axis=-1)
+    return xr.DataArray(edges, dims=[*low.dims, ALONG])
+
+
+def _line(
+    scope: Scope, plot: Plot, placement: Arrangement, x: xr.DataArray, text: str, target: str
+) -> Theory:
+    """A formula of x, over the range of the dots."""
+    known = x.values[np.isfinite(x.values) & ((x.values > 0) | ("x" not in plot.log))]
+    space = np.geomspace if "x" in plot.log else np.linspace
+    low, high = (known.min(), known.max()) if known.size else (1, 1)
+    along = xr.DataArray(space(low, high, 200), dims=ALONG)
+    parameters = {
+        name: value
+        for name, value in scope.parameters.items()
+        if not {*placement.pooled, placement.roles.best} & set(getattr(value, "dims", ()))
+    }
+    formula = Formula(text)
+    if text == plot.x:
+        return Theory(text, target, True, {"x": along, "value": along})
+    for name in sorted(formula.names - {plot.x, *parameters, *CONSTANTS}):
+        raise InputError(f"Its reference uses {name}. Write a formula of {plot.x}, the x.")
+    line = xr.DataArray(formula.evaluate(parameters | {plot.x: along.variable}))
+    return Theory(text, target, True, {"x": along, "value": line})

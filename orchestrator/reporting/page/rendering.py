@@ -5,6 +5,7 @@ import gzip
 import math
 from collections.abc import Mapping
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,8 @@ MAX_PLAIN_BYTES = 1_000_000
 _MEDIA = {"pdf": "application/pdf", "png": "image/png", "csv": "text/csv", "tex": "text/x-tex"}
 
 
-def render_page(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(**context)
-
-
 @cache
-def _environment() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "assets"),
         autoescape=True,
@@ -75,15 +72,12 @@ def _sparkline(verdict: Verdict) -> Mapping[str, Any] | None:
         return None
     band = allowed_slopes(fit)
     windows = [[window[key] for key in ("low", "slope", "high")] for window in fit["local"]]
-    finite = [
-        v for v in (*band, fit["exponent"], *(v for w in windows for v in w)) if math.isfinite(v)
-    ]
+    finite = list(filter(math.isfinite, chain(band, [fit["exponent"]], *windows)))
     top, span = max(finite) + 0.02, max(finite) - min(finite) + 0.04
 
     def height(slope: float) -> float:
-        return round(
-            min(max(3 + (SPARKLINE_HEIGHT - 6) * (top - slope) / span, 0), SPARKLINE_HEIGHT), 1
-        )
+        y = 3 + (SPARKLINE_HEIGHT - 6) * (top - slope) / span
+        return round(min(max(y, 0), SPARKLINE_HEIGHT), 1)
 
     return {
         "band": [height(end) for end in band],

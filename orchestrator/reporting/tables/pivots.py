@@ -10,20 +10,21 @@ import pandas as pd
 import xarray as xr
 
 from orchestrator.analysis import caveats
-from orchestrator.analysis.label_text import format_label
+from orchestrator.analysis.axes import broadcast, format_label, labels_at
 from orchestrator.analysis.means import mean_fields
 from orchestrator.analysis.rates import rate_fields
-from orchestrator.analysis.roles import Fields, Roles, broadcast
-from orchestrator.analysis.scope import Mark, Scope
+from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.roles import Fields, Roles
+from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError, counted
 from orchestrator.reporting.labels import Labeller
-from orchestrator.reporting.tables.precision import Precision
 from orchestrator.reporting.tables.table import (
     Columns,
     Entry,
     Label,
     Name,
     Piece,
+    Precision,
     Row,
     Table,
     label_in,
@@ -63,7 +64,7 @@ def pivot_table(scope: Scope, entry: Pivot, labeller: Labeller) -> Table:
             "Keep fewer labels, with `select` or `where`."
         )
 
-    def laid_out(array: xr.DataArray) -> Any:
+    def laid_out(array: xr.DataArray) -> Array:
         return broadcast(array, order).reshape(-1, width)
 
     def labels(name: str, axis: int) -> Any:
@@ -88,7 +89,7 @@ def pivot_table(scope: Scope, entry: Pivot, labeller: Labeller) -> Table:
             heading = _heading(output if len(results) > 1 or not at else None, at, labeller)
             shown[heading] = _cell(entry, stem, {k: v[:, column] for k, v in numbers.items()})
     frame = pd.DataFrame(data)[asked.any(1)].reset_index(drop=True)
-    fixed = caveats.labels_at(scope.marks, {dim: 0 for dim in free if sizes[dim] == 1})
+    fixed = labels_at(scope.marks, {dim: 0 for dim in free if sizes[dim] == 1})
     caption = _caption(entry, roles, [*results.values()], labeller.describe(fixed), labeller)
     return Table(pivot_name(entry), caption, frame, shown, tuple(dict.fromkeys(notes)))
 
@@ -102,25 +103,21 @@ def _results(scope: Scope, entry: Pivot, roles: Roles) -> tuple[dict[str, Fields
         values, own = scope.values(output), roles
         marks = scope.marks_for(values)
         sizes = scope.parameter(entry.along) if entry.along else None
-        if choice and roles.best:
-            best = {roles.best: choice["index"].variable}
-            values, own = values.isel(best), replace(roles, best=None)
-            sizes = None if sizes is None else sizes.isel(best, missing_dims="ignore")
+        if choice:
+            values, own = roles.at_best(values, choice), replace(roles, best=None)
+            sizes = None if sizes is None else roles.at_best(sizes, choice)
         if sizes is None:
             raw = mean_fields(values, own)
         else:
             raw = rate_fields(values, sizes, own, 1, entry.pointwise and bool(own.best))
         choice = choice or raw
-        used, inner = caveats.marks_at_best(marks, choice, roles), [roles.over, roles.along]
+        used, inner = roles.at_best(marks, choice), [roles.over, roles.along]
         keys = ("slope" if entry.along else "mean", "se", "low", "high", "replicates")
         labelled = own.labelled(raw, values)
-        tuned = {
-            k: v for k, v in labelled.items() if k[:5] == "best_" and roles.along not in v.dims
-        }
-        results[output] = {key: raw[key] for key in keys} | tuned | caveats.flag_counts(used, inner)
-        results[output]["asked"] = (marks != Mark.NOT_REQUESTED).any(
-            [dim for dim in (*inner, roles.best) if dim]
-        )
+        tuned = [k for k, v in labelled.items() if k[:5] == "best_" and roles.along not in v.dims]
+        fields = {key: labelled[key] for key in (*keys, *tuned)} | caveats.flag_counts(used, inner)
+        fields["asked"] = scope.asked.any([dim for dim in (*inner, roles.best) if dim])
+        results[output] = fields
         notes += caveats.field_notes(labelled, {}, own.best)
         notes += caveats.cell_notes(used.values, marks.values, own.best)
     return results, notes
@@ -135,7 +132,7 @@ def _heading(output: str | None, at: dict[str, Any], labeller: Labeller) -> Entr
     return tuple(pieces)
 
 
-def _cell(entry: Pivot, stem: str, numbers: dict[str, Any]) -> Callable[[Row], str]:
+def _cell(entry: Pivot, stem: str, numbers: dict[str, Array]) -> Callable[[Row], str]:
     centre = "slope" if entry.along else "mean"
     errors = numbers["high"] - numbers[centre] if entry.error == "interval" else numbers["se"]
     precision = Precision.of(numbers[centre], errors)

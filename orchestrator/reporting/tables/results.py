@@ -8,18 +8,25 @@ import pandas as pd
 import xarray as xr
 
 from orchestrator.analysis import caveats
-from orchestrator.analysis.caveats import format_label
+from orchestrator.analysis.axes import broadcast, format_label
 from orchestrator.analysis.pairs import find_baseline, pair_fields, with_doubts
 from orchestrator.analysis.resampling import mean_and_count, standard_error
-from orchestrator.analysis.roles import WINDOW, Fields, broadcast
+from orchestrator.analysis.roles import WINDOW, Fields
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.tails import TAIL_SEEN
 from orchestrator.analysis.verdicts import Judgement
 from orchestrator.errors import InputError
 from orchestrator.reporting.labels import Labeller
-from orchestrator.reporting.tables.precision import Precision
-from orchestrator.reporting.tables.table import Columns, Entry, Name, Row, Table, label_in
-from orchestrator.spec.reports import Comparison
+from orchestrator.reporting.tables.table import (
+    Columns,
+    Entry,
+    Name,
+    Precision,
+    Row,
+    Table,
+    label_in,
+)
+from orchestrator.spec.reports import Bound, Comparison, Extremum, Lower, Match, Rate
 
 MAX_MEANS = 100_000
 DOUBTS = {
@@ -30,70 +37,49 @@ DOUBTS = {
 }
 
 
-def rate_table(name: str, caption: str, judgement: Judgement) -> Table:
-    fields = {n: f for n, f in judgement.fields.items() if WINDOW not in f.dims and n != "problem"}
-    data, columns = _frame(fields, fields["verdict"] != "")
-    columns |= _slope_columns(data)
-    columns |= {
-        "predicted": _number(data, "exponent"),
-        "first half": lambda row: Precision(2).number(row["first_half"]),
-        "second half": lambda row: Precision(2).number(row["second_half"]),
-    }
-    return _expectation_table(name, caption, data, columns)
+def expectation_tables(judgement: Judgement, caption: str) -> list[Table]:
+    """A row for each point or curve that has a verdict; and for a rate, its local slopes."""
+    if not judgement.fields:
+        return []
+    entry, fields = judgement.entry, judgement.fields
+    shown = {n: f for n, f in fields.items() if WINDOW not in f.dims and n != "problem"}
+    data, columns = _frame(shown, fields["verdict"] != "")
+    if isinstance(entry, Rate):
+        name = f"rate of {entry.rate}"
+        columns |= _slope_columns(data) | {
+            "predicted": _number(data, "exponent"),
+            "first half": lambda row: Precision(2).number(row["first_half"]),
+            "second half": lambda row: Precision(2).number(row["second_half"]),
+        }
+    elif isinstance(entry, Extremum):
+        name = f"{entry.of_outputs[0]} of {entry.output}"
+        columns["mean ± s.e."] = _with_error(data, "mean", "se")
+        columns["in the range"] = lambda row: "yes" if row["in_range"] else ""
+    else:
+        if isinstance(entry, Bound):
+            name = f"bound {entry.bound}"
+            sides = {"smaller side": "smaller", "larger side": "larger"}
+        elif isinstance(entry, Match):
+            name, sides = f"match {entry.match} to {entry.to}", {"mean": "mean", "matched to": "to"}
+        else:
+            name, sides = f"order of {entry.lower}", {"mean": "mean", "to beat": "than"}
+        columns |= {heading: _number(data, key) for heading, key in sides.items()}
+        gap = "excess" if isinstance(entry, Lower) else "difference"
+        columns[f"{gap} ± s.e."] = _with_error(data, "difference", "se")
+        columns["ratio"] = _number(data, "ratio")
+    columns |= {"replicates": _replicates, "verdict": lambda row: row["verdict"].replace("_", " ")}
+    table = Table(entry.name or name, caption, data, columns)
+    if isinstance(entry, Rate) and fields["local_slope"].notnull().any():
+        return [table, _local_slope_table(f"{table.name}, local slopes", fields)]
+    return [table]
 
 
-def local_slope_table(name: str, judgement: Judgement) -> Table:
-    local = {n.removeprefix("local_"): f for n, f in judgement.fields.items() if WINDOW in f.dims}
-    local["replicates"] = judgement.fields["replicates"]
-    data, columns = _frame(local, local["slope"].notnull())
-    columns |= {
-        "sizes": lambda row: f"{row['from']:.6g} to {row['to']:.6g}",
-        **_slope_columns(data),
-        "replicates": _replicates,
-    }
+def _local_slope_table(name: str, fields: Fields) -> Table:
+    local = {n.removeprefix("local_"): f for n, f in fields.items() if WINDOW in f.dims}
+    data, columns = _frame(local | {"replicates": fields["replicates"]}, local["slope"].notnull())
+    columns["sizes"] = lambda row: f"{row['from']:.6g} to {row['to']:.6g}"
+    columns |= _slope_columns(data) | {"replicates": _replicates}
     return Table(name, "Slopes over runs of neighbouring sizes.", data, columns)
-
-
-def bound_table(name: str, caption: str, judgement: Judgement) -> Table:
-    data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
-    columns |= {
-        "smaller side": _number(data, "smaller"),
-        "larger side": _number(data, "larger"),
-        "difference ± s.e.": _with_error(data, "difference", "se"),
-        "ratio": _number(data, "ratio"),
-    }
-    return _expectation_table(name, caption, data, columns)
-
-
-def match_table(name: str, caption: str, judgement: Judgement) -> Table:
-    data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
-    columns |= {
-        "mean": _number(data, "mean"),
-        "matched to": _number(data, "to"),
-        "difference ± s.e.": _with_error(data, "difference", "se"),
-        "ratio": _number(data, "ratio"),
-    }
-    return _expectation_table(name, caption, data, columns)
-
-
-def order_table(name: str, caption: str, judgement: Judgement) -> Table:
-    data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
-    columns |= {
-        "mean": _number(data, "mean"),
-        "to beat": _number(data, "than"),
-        "excess ± s.e.": _with_error(data, "difference", "se"),
-        "ratio": _number(data, "ratio"),
-    }
-    return _expectation_table(name, caption, data, columns)
-
-
-def extremum_table(name: str, caption: str, judgement: Judgement) -> Table:
-    data, columns = _frame(judgement.fields, judgement.fields["verdict"] != "")
-    columns |= {
-        "mean ± s.e.": _with_error(data, "mean", "se"),
-        "in the range": lambda row: "yes" if row["in_range"] else "",
-    }
-    return _expectation_table(name, caption, data, columns)
 
 
 def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Table:
@@ -102,11 +88,11 @@ def comparison_table(scope: Scope, entry: Comparison, labeller: Labeller) -> Tab
     dim, position = find_baseline(labels, entry.across, entry.baseline)
     roles = scope.roles(entry.best, entry.along, (dim,))
     raw = pair_fields(values, values.isel({dim: position}, drop=True), roles, tails=True)
-    errors = caveats.marks_at_best(scope.errors(entry.output), raw, roles)
+    errors = roles.at_best(caveats.numerical_errors(scope, entry.output), raw)
     errors = errors.fillna(0).sum(roles.over or []) / errors.count(roles.over or []).clip(1)
     raw = with_doubts(raw, errors.variable, errors.variable.isel({dim: position}))
     marks = scope.marks_for(values)
-    used = caveats.marks_at_best(marks, raw, roles)
+    used = roles.at_best(marks, raw)
     fields = {n: f.transpose(..., dim, missing_dims="ignore") for n, f in raw.items()}
     fields = roles.labelled(fields, values) | caveats.flag_counts(used, [roles.over])
     fields["is_baseline"] = xr.DataArray(np.arange(labels.size) == position, dims=dim)
@@ -148,7 +134,7 @@ def comparison_name(entry: Comparison) -> str:
 
 
 def means_table(scope: Scope) -> Table:
-    over = scope.roles(None, None).over
+    over = scope.replicates
     marks = scope.marks.transpose(..., *filter(None, [over]))
     asked = (marks != Mark.NOT_REQUESTED).any(over or [])
     if asked.sum() > MAX_MEANS:
@@ -178,18 +164,10 @@ def means_table(scope: Scope) -> Table:
     return Table("means", caption, data, columns, tuple(notes))
 
 
-def _expectation_table(name: str, caption: str, data: pd.DataFrame, columns: Columns) -> Table:
-    columns |= {
-        "replicates": _replicates,
-        "verdict": lambda row: str(row["verdict"]).replace("_", " "),
-    }
-    return Table(name, caption, data, columns)
-
-
 def _frame(fields: Fields, keep: xr.DataArray) -> tuple[pd.DataFrame, Columns]:
     """A row wherever `keep` is true, and the columns that say which combination each row is."""
 
-    def column(variable: Any) -> Any:
+    def column(variable: xr.Variable) -> Any:
         return broadcast(variable, keep.sizes)[keep.values]
 
     names = [name for name in dict.fromkeys([*keep.dims, *keep.coords]) if name != WINDOW]

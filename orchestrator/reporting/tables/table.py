@@ -1,22 +1,23 @@
-"""A table, and its forms as CSV and LaTeX. Text stays text in both."""
+"""A table, the precision of its numbers, and its forms as CSV and LaTeX. Text stays text."""
 
-import re
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from orchestrator.analysis.label_text import format_label, round_label
+from orchestrator.analysis.axes import format_label, round_label
 from orchestrator.cube.exporting import escape_formula
-from orchestrator.reporting.labels import Labeller
-from orchestrator.reporting.tables.tabular import tabulars
+from orchestrator.reporting.labels import Labeller, signed
+from orchestrator.reporting.tables.tabular import Shown, tabulars
 from orchestrator.reporting.text.pieces import Numbers, Text, plain
 
 MAX_LATEX_ROWS = 500
+DIGITS = 4
+MAX_DIGITS = 7
 
 
 @dataclass(frozen=True)
@@ -43,23 +44,6 @@ Piece = str | Name | Label
 Entry = Piece | tuple[Piece, ...]
 Row = Mapping[str, Any]
 Columns = dict[Entry, Callable[[Row], Entry]]
-
-
-@dataclass(frozen=True)
-class Shown:
-    """A column as the reader sees it. A `key` is one of those that say which row is which."""
-
-    heading: Text
-    cells: list[Text]
-    key: bool
-
-    @cached_property
-    def numeric(self) -> bool:
-        return all(re.match(r"$|[−-]?(\d|inf)", plain(cell)) for cell in self.cells)
-
-    @cached_property
-    def long(self) -> bool:
-        return any(len(plain(cell)) > 40 for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -99,13 +83,9 @@ class Table:
 
     def latex(self) -> str:
         """Tabulars that fit an article's page. The first line names the packages that they need."""
-        shown = self._shown(MAX_LATEX_ROWS)
-        keys = next((i for i, column in enumerate(shown) if not column.key), len(shown))
-        headings, cells = [c.heading for c in shown], [c.cells for c in shown]
-        numeric, notes = [column.numeric for column in shown], [self.caption, *self.notes]
         left_out = len(self.data) - MAX_LATEX_ROWS
         ending = f"\\par\\noindent and {left_out} more rows\n" if left_out > 0 else ""
-        return tabulars(headings, cells, numeric, keys, notes) + ending
+        return tabulars(self._shown(MAX_LATEX_ROWS), [self.caption, *self.notes]) + ending
 
     def _shown(self, rows: int | None) -> list[Shown]:
         records = self.data[:rows].to_dict("records")
@@ -157,3 +137,56 @@ def to_csv(data: pd.DataFrame) -> str:
     text = data.select_dtypes(exclude=["number", "bool"]).map(escape_formula)
     safe = data.assign(**dict(text.items())).rename(columns=escape_formula)
     return str(safe.to_csv(index=False, lineterminator="\n"))
+
+
+@dataclass(frozen=True)
+class Precision:
+    """Digits after the point: of the number itself, or if `scientific` of its mantissa."""
+
+    places: int
+    scientific: bool = False
+
+    @classmethod
+    def of(cls, values: Any, errors: Any = math.nan) -> Self:
+        """A typical error gets two digits, and the smallest one. Without errors, the largest value
+        gets four digits, and the smallest three. A column too wide for that is scientific.
+        """
+        sizes, errors = np.broadcast_arrays(*(abs(np.asarray(a, float)) for a in (values, errors)))
+        sizes, errors = sizes[np.isfinite(sizes)], errors[np.isfinite(sizes)]
+        noisy = (1e-9 * sizes < errors) & (errors < math.inf)
+        sizes = np.where(noisy, np.fmax(sizes, errors), sizes)
+        if not sizes.any():
+            return cls(0)
+        top, digits = _decade(sizes.max()), DIGITS - 1
+        if noisy.any():
+            last = min(_decade(np.median(errors[noisy])) - 1, _decade(errors[noisy].min()))
+            spans = np.floor(np.log10(sizes[noisy])) - np.floor(np.log10(errors[noisy]))
+            digits = int(max(np.median(spans) + 1, spans.max()))
+        elif (sizes == sizes.round()).all():
+            last = 0
+        else:
+            last = min(top - digits, _decade(sizes[sizes > 0].min()) - 2)
+        if (exact := sizes[~noisy & (sizes > 0)]).size:  # none may read as 0
+            last = min(last, _decade(exact.min()))
+        if top < -5 or top >= 7 or max(top, -1) - last >= max(MAX_DIGITS, digits + 2):
+            return cls(digits, scientific=True)
+        return cls(-last)
+
+    def number(self, value: float) -> str:
+        if math.isnan(value):
+            return ""
+        if self.scientific:
+            return signed(f"{value:z.{self.places}e}")
+        return signed(f"{round(value, self.places):z.{max(0, self.places)}f}")
+
+    def with_error(self, value: float, error: float) -> str:
+        if not (math.isfinite(value) and 1e-9 * abs(value) < error < math.inf):
+            return self.number(value)
+        return f"{self.number(value)} ± {f'{error:.1e}' if self.scientific else self.number(error)}"
+
+    def interval(self, low: float, high: float) -> str:
+        return f"{self.number(low)} to {self.number(high)}" if low < high else ""
+
+
+def _decade(value: float) -> int:
+    return math.floor(math.log10(value))

@@ -7,6 +7,7 @@ blocks of columns, each with the columns that name the rows. What is too long go
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from orchestrator.reporting.text.latex import latex, packages, width
 from orchestrator.reporting.text.pieces import Math, Numbers, Text, plain
@@ -16,8 +17,26 @@ ROOM, SMALL_ROOM, SMALLEST_ROOM, PAGE_LINES = 32.5, 38.0, 42.0, 36
 GAP, SMALL_GAP = 1.2, 0.8
 TIGHT = rf"\setlength{{\tabcolsep}}{{{SMALL_GAP / 2}em}}"
 WIDEST_CELL, MOST_LINES = 18.0, 16
+_END = r"\end{tabular}"
 
 Lines = list[Text]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A column as the reader sees it. A `key` is one of those that say which row is which."""
+
+    heading: Text
+    cells: list[Text]
+    key: bool
+
+    @cached_property
+    def numeric(self) -> bool:
+        return all(re.match(r"$|[−-]?(\d|inf)", plain(cell)) for cell in self.cells)
+
+    @cached_property
+    def long(self) -> bool:
+        return any(len(plain(cell)) > 40 for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -28,13 +47,10 @@ class TypesetColumn:
     width: float
 
 
-def tabulars(
-    headings: list[Text], cells: list[list[Text]], numeric: list[bool], keys: int, notes: list[str]
-) -> str:
-    """`cells` has each column's. The first `keys` columns say which row each is."""
-    given = list(zip(headings, cells, numeric, strict=True))
+def tabulars(shown: list[Shown], notes: list[str]) -> str:
+    keys = next((i for i, column in enumerate(shown) if not column.key), len(shown))
     for narrow in (False, True):
-        columns = [_column(*column, narrow) for column in given]
+        columns = [_column(column, narrow) for column in shown]
         if fits := _width(columns, GAP) <= ROOM:
             break
     barely = SMALL_ROOM < _width(columns, SMALL_GAP) <= SMALLEST_ROOM
@@ -47,12 +63,13 @@ def tabulars(
     return "".join(f"% {comment}\n" for comment in comments) + f"{body}\n"
 
 
-def _column(heading: Text, cells: list[Text], numeric: bool, narrow: bool) -> TypesetColumn:
-    wrapped = [_wrapped(cell, WIDEST_CELL) for cell in cells]
+def _column(shown: Shown, narrow: bool) -> TypesetColumn:
+    wrapped = [_wrapped(cell, WIDEST_CELL) for cell in shown.cells]
     body = max((width(line) for lines in wrapped for line in lines), default=0)
-    room = max(body, width(heading) / 2) if narrow else WIDEST_CELL
-    lines = _wrapped(heading, min(room, WIDEST_CELL))
-    return TypesetColumn(lines, wrapped, "r" if numeric else "l", max(body, *map(width, lines)))
+    room = max(body, width(shown.heading) / 2) if narrow else WIDEST_CELL
+    lines = _wrapped(shown.heading, min(room, WIDEST_CELL))
+    alignment = "r" if shown.numeric else "l"
+    return TypesetColumn(lines, wrapped, alignment, max(body, *map(width, lines)))
 
 
 def _width(columns: list[TypesetColumn], gap: float) -> float:
@@ -65,7 +82,7 @@ def _blocks(columns: list[TypesetColumn], count: int) -> list[list[TypesetColumn
     keys, rest = columns[:count], columns[count:]
     if not rest or any(_width([*keys, column], SMALL_GAP) > SMALL_ROOM for column in rest):
         numbers: list[Text] = [(str(row + 1),) for row in range(len(columns[0].cells))]
-        keys, rest = [_column(("row",), numbers, True, False)], columns
+        keys, rest = [_column(Shown(("row",), numbers, key=True), narrow=False)], columns
     blocks = [[*keys]]
     for column in rest:
         if _width([*blocks[-1], column], SMALL_GAP) > SMALL_ROOM:
@@ -92,9 +109,6 @@ def _parts(columns: list[TypesetColumn]) -> Iterator[str]:
         first, *others = (" & ".join(row) + r" \\" for row in [header, *rows])
         begin = rf"\noindent\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}"
         yield "\n".join([begin, r"\toprule", first, r"\midrule", *others, r"\bottomrule", _END])
-
-
-_END = r"\end{tabular}"
 
 
 def _cell(lines: Lines, alignment: str, anchor: str) -> str:

@@ -36,11 +36,8 @@ def typeset_in_words(tree: ast.expr, rename: Rename) -> str:
             case ast.Compare(left, signs, rights) if all(type(sign) in _SIGNS for sign in signs):
                 pairs = zip(signs, rights, strict=True)
                 rest = "".join(f" {_SIGNS[type(s)]} {_typeset(x, part)}" for s, x in pairs)
-                return (
-                    f"({_typeset(left, part)}{rest})"
-                    if node in operands
-                    else _typeset(left, part) + rest
-                )
+                text = _typeset(left, part) + rest
+                return f"({text})" if node in operands else text
             case ast.BoolOp(sign, values):
                 joint = as_words(f" {type(sign).__name__.lower()} ")
                 text = joint.join(_typeset(value, part) for value in values)

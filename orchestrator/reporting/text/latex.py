@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from orchestrator.reporting.text import pieces
@@ -64,14 +65,10 @@ def _piece(piece: str) -> str:
         except LookupError:  # mathtext has commands that LaTeX lacks
             piece = pieces.plain([piece])
     letters = _LETTER.findall(re.sub(r"\s+", " ", piece))
-    escaped = "".join(f"{_letter(a)}{'{}' * (a == b == '-')}" for a, b in _with_next(letters))
+    escaped = "".join(_letter(a) + "{}" * (a == b == "-") for a, b in pairwise([*letters, ""]))
     if isinstance(piece, Numbers):
         return _POWER.sub(_power, re.sub(r"^-(?=\d|inf)", "$-$", escaped))
     return escaped
-
-
-def _with_next(letters: list[str]) -> Iterable[tuple[str, str]]:
-    return zip(letters, [*letters[1:], ""], strict=False)
 
 
 def _power(number: re.Match[str]) -> str:

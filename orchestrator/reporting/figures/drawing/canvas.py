@@ -9,12 +9,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from orchestrator.reporting.figures.charts import Chart
-from orchestrator.reporting.figures.drawing import corners, heatmaps, legends
+from orchestrator.reporting.figures.drawing import heatmaps, legends
 from orchestrator.reporting.figures.drawing.curves import draw_panel
 from orchestrator.reporting.figures.drawing.legends import letters_within
-from orchestrator.reporting.figures.drawing.limits import shared, y_limits
+from orchestrator.reporting.figures.drawing.scales import shared, y_limits
 from orchestrator.reporting.figures.drawing.styles import styled
-from orchestrator.reporting.labels import mathtext_or_literal, wrapped
+from orchestrator.reporting.labels import wrapped
 
 MAX_GROWTH = 0.75
 """How much longer a y axis may become, to clear a corner for a legend."""
@@ -48,7 +48,7 @@ def _draw_chart(chart: Chart, inside: bool) -> StyledFigure | None:
     common, own = legends.split_entries(chart)
     width, height = mpl.rcParams["figure.figsize"]
     width *= 0.5 if columns == 1 else max(1, columns / 4)
-    height *= rows * {1: 1.05, 2: 1.05}.get(columns, 0.88) * (0.85 if rows > 1 else 1)
+    height *= rows * (1.05 if columns <= 2 else 0.88) * (0.85 if rows > 1 else 1)
     dpi = mpl.rcParams["savefig.dpi"]
     figure = StyledFigure((width, height), None if dpi == "figure" else dpi, layout="constrained")
     FigureCanvasAgg(figure)
@@ -70,7 +70,7 @@ def _draw_chart(chart: Chart, inside: bool) -> StyledFigure | None:
     if inside and any(own) and (engine := figure.get_layout_engine()):
         engine.execute(figure)
         most = 0 if chart.plot.ylim else MAX_GROWTH
-        if not all(_fit_legends(group, entries, most) for group in groups):
+        if not all(legends.fit_inside(group, entries, most) for group in groups):
             return None
     return figure
 
@@ -93,9 +93,7 @@ def _draw_panels(figure: Figure, chart: Chart, label_every_x: bool) -> list[list
             ylabel = panel.ylabel
             if scale and chart.hues:
                 heatmaps.draw_heatmap(ax, chart, panel, scale)
-                ylabel = (
-                    chart.hues.name if plot.zlabel is None else mathtext_or_literal(plot.zlabel)
-                )
+                ylabel = chart.hues.name
             else:
                 draw_panel(ax, chart, panel, one_range or limits[column])
             if stacked or not index or panel.title != chart.rows[0][column].title:
@@ -108,20 +106,3 @@ def _draw_panels(figure: Figure, chart: Chart, label_every_x: bool) -> list[list
     if scale:
         heatmaps.draw_colour_bar(figure, chart, scale)
     return groups
-
-
-def _fit_legends(group: list[Axes], entries: Mapping[Axes, legends.Entries], most: float) -> bool:
-    """Put legends in the panels' corners, lengthening their y axis by `most` at most."""
-    # Room made at one end of a shared axis takes some from the other.
-    for _ in range(3):
-        ranges = [group[0].get_ylim()]
-        for ax in filter(entries.get, group):
-            corner, growth = legends.legend_inside(ax, entries[ax])
-            if growth > most:
-                return False
-            ranges += [corners.lengthened(ax, corner, growth)] * (growth > 0.01)
-        for ax in group:
-            ax.set_ylim(min(low for low, _ in ranges), max(high for _, high in ranges))
-        if len(ranges) == 1 or len(group) == 1:
-            break
-    return True

@@ -12,12 +12,11 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.analysis.caveats import round_label
+from orchestrator.analysis.axes import round_label
 from orchestrator.analysis.resampling import Array
-from orchestrator.reporting.figures.charts import Chart, Panel
-from orchestrator.reporting.figures.curves import LineStyle
-from orchestrator.reporting.figures.drawing.lines import draw_marks, line_properties
-from orchestrator.reporting.figures.drawing.ticks import (
+from orchestrator.reporting.figures.charts import Chart, LineStyle, Panel
+from orchestrator.reporting.figures.drawing.curves import draw_marks, line_properties
+from orchestrator.reporting.figures.drawing.scales import (
     RoundFormatter,
     RoundLocator,
     name_ticks,

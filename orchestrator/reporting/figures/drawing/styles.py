@@ -32,9 +32,8 @@ def ramp(style: Mapping[str, Any], count: int) -> list[str]:
     elif count <= len(own):
         chosen = own[:count]
     else:
-        chosen = colors.LinearSegmentedColormap.from_list("", own * 2 if len(own) == 1 else own)(
-            places
-        )
+        stops = own * 2 if len(own) == 1 else own
+        chosen = colors.LinearSegmentedColormap.from_list("", stops)(places)
     return [colors.to_hex(colour) for colour in chosen]
 
 

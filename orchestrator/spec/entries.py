@@ -1,11 +1,13 @@
-"""The kinds of value that the entries of a report hold."""
+"""What the entries of a report share: their kinds of value, and their common keys."""
 
-import ast
+import re
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
+from orchestrator.errors import EntryError, suggest
 from orchestrator.formulas import GREEK, Formula
 from orchestrator.spec.coding import encode
 
@@ -45,14 +47,6 @@ def _labels(value: object) -> Any:
     return labels
 
 
-def two_ends(value: object) -> Any:
-    if not isinstance(value, list | tuple) or len(value) != 2:
-        raise ValueError("should be the two ends of a range, such as [0.8 * d, 1.25 * d].")
-    if all(type(end) in (int, float) for end in value) and value[0] > value[1]:
-        raise ValueError("should have its smaller end first.")
-    return value
-
-
 def one_or_more(schema: dict[str, Any]) -> dict[str, Any]:
     return {"anyOf": [schema, {"type": "array", "items": schema}]}
 
@@ -70,16 +64,6 @@ Labels = Annotated[tuple[Any, ...], BeforeValidator(_labels), WithJsonSchema(LAB
 Key = Annotated[Name, BeforeValidator(_text)]
 
 
-def inequality_sides(text: str) -> tuple[str, str]:
-    """The smaller and the larger side of `a <= b` or `b >= a`."""
-    match Formula(text).tree:
-        case ast.Compare(left, [ast.Lt() | ast.LtE()], [right]):
-            return ast.unparse(left), ast.unparse(right)
-        case ast.Compare(left, [ast.Gt() | ast.GtE()], [right]):
-            return ast.unparse(right), ast.unparse(left)
-    raise ValueError("should be one inequality, such as variance <= variance_bound.")
-
-
 def is_misspelt(label: object, labels: list[Any]) -> bool:
     """A label that is merely absent is no mistake, since `--set` may have left it out."""
     if label in labels or not labels:
@@ -91,3 +75,63 @@ def is_misspelt(label: object, labels: list[Any]) -> bool:
         sorted(word) == sorted(other.lower()) or SequenceMatcher(None, word, other).ratio() >= 0.85
         for other in map(str, labels)
     )
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                hint = suggest(str(key), cls.model_fields)
+                raise EntryError((key,), f"is not a known key. {hint}")
+        return given
+
+
+class Entry(Keys):
+    """What expectations, comparisons, figures and tables share."""
+
+    name: Text | None = None
+    """A heading, and the stem of the entry's files."""
+    select: dict[Name, Labels] = {}
+    """The labels to keep, in this order: {alpha: 2, estimator: [satl, otl]}."""
+    where: Expression | None = None
+    """Keeps the cells at which this formula of the parameters holds."""
+    best: Tuned | None = None
+    """An axis to tune, or several to tune together: the label with the lowest mean is used."""
+
+    of_parameters: ClassVar[tuple[str, ...]] = ()
+    of_outputs: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def conditions(self) -> str:
+        """`select` and `where` in words."""
+        chosen = [f"{name} = {' or '.join(map(str, ls))}" for name, ls in self.select.items()]
+        return " and ".join(filter(None, [*chosen, self.where]))
+
+    @property
+    def tuned(self) -> tuple[str, ...]:
+        """The names in `best`."""
+        if self.best and (several := re.fullmatch(r"\((\w+(, \w+)+)\)", self.best)):
+            return tuple(several[1].split(", "))
+        return (self.best,) if self.best else ()
+
+    @property
+    def names_measured(self) -> set[str]:
+        """The names that stand where an output may."""
+        return {name for _, formula in self.formulas(self.of_outputs) for name in formula.names}
+
+    def refuse_tuned(self, keys: Sequence[str]) -> None:
+        for key, formula in self.formulas(keys):
+            for name in formula.names & {*self.tuned}:
+                raise EntryError((key,), f"depends on {name}, which `best` tunes away.")
+
+    def formulas(self, keys: Sequence[str]) -> Iterator[tuple[str, Formula]]:
+        for key in keys:
+            for text in self.tuned if key == "best" else listed(getattr(self, key)):
+                if text is not None:
+                    yield key, Formula(text)
