@@ -17,7 +17,8 @@ from orchestrator.analysis.tails import Tail
 from orchestrator.analysis.verdicts import Advice, Shortfall
 from orchestrator.errors import counted
 from orchestrator.spec.grid import assignments
-from orchestrator.spec.reports import MAX_REPLICATES, SETTLE, Claim, Extremum, Lower, Match, Rate
+from orchestrator.spec.reports import Claim, Extremum, Lower, Match, Rate
+from orchestrator.spec.rounds import MAX_REPLICATES, SETTLE
 
 NAMED_CELLS = 3
 

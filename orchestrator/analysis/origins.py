@@ -1,11 +1,14 @@
 """What a dataset's attributes still say of it, once it has been exported, selected or joined."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from orchestrator.analysis.axes import is_numeric
+from orchestrator.errors import InputError
 from orchestrator.locations import locate
 from orchestrator.spec.rounds import Rounds
 
@@ -59,3 +62,28 @@ def cube_of(ds: xr.Dataset) -> str | None:
     if source is None or source.lower().endswith(".nc") or is_joined(ds):
         return None
     return str(locate(source).resolve())
+
+
+def on_labels(ds: xr.Dataset, grid: Mapping[str, Any]) -> xr.Dataset:
+    """Only the labels that a spec's grid has: numbers in rising order, and text in its order."""
+    return ds.isel({dim: _positions(ds[dim], grid.get(str(dim))) for dim in ds.dims})
+
+
+def _positions(axis: xr.DataArray, wanted: Any) -> slice | list[int]:
+    labels = axis.values.tolist()
+    if not isinstance(wanted, list | range):
+        wanted = labels if wanted is None else [wanted]
+    position = {label: index for index, label in enumerate(labels)}
+    if len(position) < len(labels):
+        raise InputError(
+            f"{axis.name} has a label twice, so its cells cannot be told apart. Join the cubes "
+            'along a new axis: xr.concat([a, b], pd.Index(["a", "b"], name="run")).'
+        )
+    kept = [label for label in wanted if label in position]
+    if not kept:
+        raise InputError(
+            f"No label of {axis.name} here is in the latest spec, whose cells a report covers. "
+            "Select other labels, or submit a spec that has these."
+        )
+    found = [position[label] for label in (sorted(kept) if is_numeric(axis) else kept)]
+    return slice(None) if found == list(range(len(labels))) else found

@@ -17,7 +17,7 @@ from orchestrator.analysis.axes import (
     joined,
     single_axis,
 )
-from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, rounds_of
+from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, on_labels, rounds_of
 from orchestrator.analysis.roles import Roles, candidate_grid
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import CONSTANTS, Formula
@@ -25,8 +25,8 @@ from orchestrator.programs.interface import TOL
 from orchestrator.spec.coding import operands
 from orchestrator.spec.entries import Entry
 from orchestrator.spec.grid import Mask
-from orchestrator.spec.reports import SECONDS, SETTLE
-from orchestrator.spec.rounds import Rounds
+from orchestrator.spec.reports import SECONDS
+from orchestrator.spec.rounds import SETTLE, Rounds
 
 DONE, FAILED, SKIPPED, OUTDATED = 1, 2, 3, 4
 INACCURACY = 100
@@ -83,9 +83,7 @@ class Scope:
         scalars = {str(key): c.values.tolist() for key, c in ds.coords.items() if not c.ndim}
         ds = ds.drop_vars(list(scalars))
         ds = ds.assign_coords({dim: ds[dim].values for dim in ds.dims if dim not in ds.coords})
-        ds = ds.isel(
-            {dim: _positions(ds[dim], grid.get(str(dim)) if is_one else None) for dim in ds.dims}
-        )
+        ds = on_labels(ds, grid if is_one else {})
         own = [dim for dim in ds.dims if "status" in ds and dim not in ds["status"].dims]
         arrays = ds[[name for name, values in ds.items() if {*own} & {*values.dims}]]
         data = ds.drop_dims(own)
@@ -192,9 +190,8 @@ class Scope:
     def _with_arrays(self, names: list[str]) -> "Scope":
         """The scope with these outputs, whose dimensions become axes. Padding is not requested."""
         # By position, since `sel` would read the labels true and false as a mask.
-        kept = {
-            d: self.arrays.indexes[d].get_indexer(self.data.indexes[d]) for d in self.marks.dims
-        }
+        labels = self.arrays.indexes
+        kept = {dim: labels[dim].get_indexer(self.data.indexes[dim]) for dim in self.marks.dims}
         arrays = self.arrays[names].isel(kept).compute()
         own = [dim for dim in arrays.dims if dim not in self.marks.dims]
         filled = arrays.notnull().to_dataarray("cell_output").any("cell_output")
@@ -339,24 +336,3 @@ def _is_sparse(ds: xr.Dataset) -> bool:
     """Whether the cube is large and mostly skipped, so that it must not be loaded whole."""
     status = ds["status"].values if "status" in ds else np.zeros(0)
     return ds.nbytes > 1e8 and int(np.count_nonzero(status != SKIPPED)) < SPARSE_SHARE * status.size
-
-
-def _positions(axis: xr.DataArray, wanted: Any) -> Any:
-    """Where the spec's labels are: numbers in rising order, and text in the spec's order."""
-    labels = axis.values.tolist()
-    if not isinstance(wanted, list | range):
-        wanted = labels if wanted is None else [wanted]
-    position = {label: index for index, label in enumerate(labels)}
-    if len(position) < len(labels):
-        raise InputError(
-            f"{axis.name} has a label twice, so its cells cannot be told apart. Join the cubes "
-            'along a new axis: xr.concat([a, b], pd.Index(["a", "b"], name="run")).'
-        )
-    kept = [label for label in wanted if label in position]
-    if not kept:
-        raise InputError(
-            f"No label of {axis.name} here is in the latest spec, whose cells a report covers. "
-            "Select other labels, or submit a spec that has these."
-        )
-    found = [position[label] for label in (sorted(kept) if is_numeric(axis) else kept)]
-    return slice(None) if found == list(range(len(labels))) else found

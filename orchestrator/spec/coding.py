@@ -39,7 +39,7 @@ def operands(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def spelt_as(stored: NDArray[Any], values: list[Any]) -> NDArray[Any]:
-    """The values' labels. One that equals a stored one, as 1.0 does 1, is that one."""
+    """The values' labels. A value keeps the stored label that it equals: 1.0 stays "1"."""
     known = {decode(label): label for label in stored.ravel().tolist()}
     numbers = [value for value in known if isinstance(value, int | float)]
 

@@ -92,7 +92,7 @@ def entry_error(error: ValidationError) -> EntryError:
     return EntryError(path, f"should {wanted}, not {repr(fault['input'])[:60]}.")
 
 
-def check_keys(mapping: Any, known: list[str], what: str) -> None:
+def check_keys(mapping: object, known: list[str], what: str) -> None:
     if not isinstance(mapping, dict):
         raise EntryError((), f"is not {what}: write lines such as `{known[0]}: ...`.")
     for key in mapping:
@@ -219,12 +219,8 @@ class _Reader:
             value = Spelt(value)
             value.text = text
         # 1e3 is how people write a sample size, whereas 1000.0 asks for a float.
-        if (
-            kind == "float"
-            and "e" in text.lower()
-            and value.is_integer()
-            and 0 < abs(value) < 2**53
-        ):
+        is_scientific = kind == "float" and "e" in text.lower()
+        if is_scientific and value.is_integer() and 0 < abs(value) < 2**53:
             return Scientific(Decimal(repr(value)))
         return value
 

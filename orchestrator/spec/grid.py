@@ -69,7 +69,7 @@ class Grid:
         """Every parameter, shaped to broadcast over the grid."""
         varying = {name: Linked((name,), labels) for name, labels in self.axes.items()}
         return self.fixed | {
-            name: linked.values.reshape(self._shape_along(linked.dims))
+            name: linked.values.reshape(self.shape_of(linked.dims))
             for name, linked in (varying | self.linked).items()
         }
 
@@ -82,9 +82,6 @@ class Grid:
     def operands(self) -> dict[str, Any]:
         """`values`, as a formula reads them."""
         return self.values | {name: operands(self.values[name]) for name in self.coded}
-
-    def _shape_along(self, dims: Collection[str]) -> list[int]:
-        return [len(labels) if axis in dims else 1 for axis, labels in self.axes.items()]
 
     def select(self, condition: Formula | None) -> Mask:
         """Where a condition holds, as a read-only array of the grid's shape."""
@@ -135,7 +132,9 @@ class Grid:
             yield index, fixed | {name: array.item(index) for name, array in arrays.items()}
 
     def shape_of(self, names: Iterable[str]) -> list[int]:
-        return self._shape_along(self.dims(names))
+        """The grid's shape, with 1 for each axis along which none of these parameters varies."""
+        dims = self.dims(names)
+        return [len(labels) if axis in dims else 1 for axis, labels in self.axes.items()]
 
     def with_derived(self, name: str, formula: Formula) -> "Grid":
         """The grid with one more parameter, computed from those that it has."""
@@ -144,7 +143,7 @@ class Grid:
         if not dims:
             return replace(self, fixed=self.fixed | {name: values.item()})
         # A branch that is never taken leaves the values constant along the axes that it reads.
-        values = np.broadcast_to(values, self._shape_along(dims))
+        values = np.broadcast_to(values, self.shape_of(dims))
         shaped = values.reshape([len(self.axes[axis]) for axis in dims])
         return replace(self, linked=self.linked | {name: Linked(dims, shaped)})
 

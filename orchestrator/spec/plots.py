@@ -1,4 +1,4 @@
-"""The figures and tables that a study asks for."""
+"""The figures, tables and comparisons that a study asks for."""
 
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from orchestrator.errors import EntryError, suggest
 from orchestrator.formulas import Formula
 from orchestrator.spec.entries import (
+    LABEL,
     WORDS,
     Entry,
     Expression,
@@ -30,7 +31,7 @@ Expressions = Annotated[
     tuple[Expression, ...], BeforeValidator(_several), WithJsonSchema(one_or_more(WORDS))
 ]
 Scalings = Annotated[dict[Expression, Expression], WithJsonSchema({"type": ["string", "object"]})]
-Range = tuple[Finite, Finite] | None
+Ends = tuple[Finite, Finite] | None
 Log = Literal["x", "y", "xy", "none", "z", "xz", "yz", "xyz"]
 
 _OF_MEANS = {"pointwise", "show", "along", "band"}
@@ -43,6 +44,16 @@ OWN_KEYS = {
     "scatter": {*_OF_AXES, "y", "reference"},
 }
 """The keys that only some kinds of figure take."""
+_FORMS = {
+    "curves": "Curves are written {x: n, y: risk}.",
+    "heatmap": "A heat map is written {kind: heatmap, x: n, y: lam, z: risk}.",
+    "histogram": "A histogram is written {kind: histogram, x: risk}.",
+    "scatter": "A scatter plot is written {kind: scatter, x: gcv, y: risk}.",
+}
+
+
+def _second_role(key: str, axis: str) -> EntryError:
+    return EntryError((key,), f"uses {axis}, which has another role here. Keep one.")
 
 
 class Plot(Entry):
@@ -80,7 +91,7 @@ class Plot(Entry):
     """Whether the legend gives fitted and predicted slopes."""
     sharey: bool | None = None
     """Whether a row of panels has one range."""
-    ylim: Range = None
+    ylim: Ends = None
     """[low, high]."""
     title: Text | None = None
     """A title."""
@@ -92,13 +103,13 @@ class Plot(Entry):
     """Your own caption."""
     kind: Literal["curves", "heatmap", "histogram", "scatter"] = "curves"
     """The kind of figure."""
-    xlim: Range = None
+    xlim: Ends = None
     """[low, high]."""
     marks: Annotated[Expressions, Field(max_length=MAX_LINES)] = ()
     """Vertical lines, at numbers or formulas of the parameters."""
     z: Expression | None = None
     """A heat map's output."""
-    zlim: Range = None
+    zlim: Ends = None
     """[low, high], for its colours."""
     zlabel: Text | None = None
     """Its colour bar's label."""
@@ -133,44 +144,32 @@ class Plot(Entry):
 
     @model_validator(mode="after")
     def _keys_of_its_kind(self) -> Self:
+        form = _FORMS[self.kind]
         for key, field in type(self).model_fields.items():
             kinds = [kind for kind, keys in OWN_KEYS.items() if key in keys]
             given = getattr(self, key) != field.get_default(call_default_factory=True)
             if given and kinds and self.kind not in kinds:
-                raise EntryError((key,), f"is only for `kind: {' or '.join(kinds)}`. {self._form}")
+                raise EntryError((key,), f"is only for `kind: {' or '.join(kinds)}`. {form}")
             if not given and key in ("y", "z") and self.kind in kinds:
-                raise EntryError((key,), f"is missing. {self._form}")
+                raise EntryError((key,), f"is missing. {form}")
         return self
-
-    @property
-    def _form(self) -> str:
-        return {
-            "curves": "Curves are written {x: n, y: risk}.",
-            "heatmap": "A heat map is written {kind: heatmap, x: n, y: lam, z: risk}.",
-            "histogram": "A histogram is written {kind: histogram, x: risk}.",
-            "scatter": "A scatter plot is written {kind: scatter, x: gcv, y: risk}.",
-        }[self.kind]
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         heatmap, medians = self.kind == "heatmap", self.band == "quantiles"
-        keys = ("x", "y" if heatmap else "hue", "row", "col", "best", "along")
-        roles = [self.x, self.y[0] if heatmap else self.hue, *(getattr(self, k) for k in keys[2:])]
-        for name in set(self.tuned) & {*roles[:4], self.along}:
-            raise EntryError(("best",), f"uses {name}, which has another role here. Keep one.")
-        for key, axis in zip(keys, roles, strict=True):
-            if (
-                axis is not None
-                and roles.count(axis) > 1
-                and key != "x"
-                and not (self.kind == "scatter" and axis == self.x == self.hue)
-            ):
-                raise EntryError((key,), f"uses {axis}, which has another role here. Keep one.")
+        colours = {"y": self.y[0]} if heatmap else {"hue": self.hue}
+        roles = colours | {key: getattr(self, key) for key in ("row", "col", "best", "along")}
+        axes = [self.x, *roles.values()]
+        for name in set(self.tuned) & {self.x, *colours.values(), self.row, self.col, self.along}:
+            raise _second_role("best", name)
+        for key, axis in roles.items():
+            coloured_by_x = self.kind == "scatter" and axis == self.x == self.hue
+            if axis is not None and axes.count(axis) > 1 and not coloured_by_x:
+                raise _second_role(key, axis)
         for text in (*self.scale_to, *self.scale_to.values()):
             if text not in self.y:
-                raise EntryError(
-                    ("scale_to",), f"names {text}, which is not a y. {suggest(text, self.y)}"
-                )
+                hint = suggest(text, self.y)
+                raise EntryError(("scale_to",), f"names {text}, which is not a y. {hint}")
         needs_best = "needs `best`, the axis to tune."
         for fault, key, message in [
             (set(self.scale_to) & set(self.scale_to.values()), "scale_to", "scales a target."),
@@ -186,7 +185,7 @@ class Plot(Entry):
             (self.along and self.show != "slope", "along", "is only for `show: slope`."),
             (medians and self.show != "mean", "band", "cannot be quantiles with `show`."),
             (medians and self.slopes, "slopes", "are those of means. Drop `band: quantiles`."),
-            (heatmap and len(self.y) > 1, "y", f"should be one parameter. {self._form}"),
+            (heatmap and len(self.y) > 1, "y", f"should be one parameter. {_FORMS[self.kind]}"),
             (heatmap and self.show == "local_slope", "show", "cannot be that in a heat map."),
             ("z" in self.log and not heatmap, "log", "has z, which only a heat map has."),
         ]:
@@ -228,7 +227,31 @@ class Pivot(Entry):
         for key in ("columns", "rows", "along"):
             for axis in _several(getattr(self, key)):
                 if roles.count(axis) > 1:
-                    raise EntryError((key,), f"uses {axis}, which has another role here. Keep one.")
+                    raise _second_role(key, axis)
         if self.pointwise and not (self.best and self.along):
             raise EntryError(("pointwise",), "is for slopes, and needs `best` and `along`.")
+        return self
+
+
+class Comparison(Entry):
+    """Paired differences and ratios between the labels of an axis and a baseline."""
+
+    output: Expression
+    """An output, or a formula of outputs."""
+    across: Name
+    """The axis whose labels are compared."""
+    baseline: Annotated[Any, WithJsonSchema(LABEL)] = None
+    """The label that the others are set against. By default the first."""
+    along: Expression | None = None
+    """With `best`, one label serves this whole axis. Otherwise each row is tuned."""
+
+    of_parameters = ("across", "along")
+    of_outputs = ("output",)
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not isinstance(self.baseline, str | int | float | None):
+            raise EntryError(("baseline",), f"should be one label of {self.across}.")
+        if self.across in self.tuned:
+            raise EntryError(("best",), "is also `across`. Tune another axis, such as C.")
         return self

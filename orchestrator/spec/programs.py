@@ -78,7 +78,7 @@ def read_opened(
     return digests
 
 
-def _has_file_name(raw: Any) -> bool:
+def _has_file_name(raw: object) -> bool:
     if isinstance(raw, dict | list):
         return any(map(_has_file_name, raw.values() if isinstance(raw, dict) else raw))
     return isinstance(raw, FileName)

@@ -212,23 +212,16 @@ def _check_names(
     """A name that nothing reads is misspelt, and would leave a default in force unseen."""
     unset = signature.parameters.keys() - keys.grid.keys() - derive.keys()
     feeding = {name for formula in derive.values() for name in formula.names} | {*in_parts}
-    feeding |= {
-        group[0]
-        for group in keys.zip
-        if group and not get_close_matches(group[0], unset, cutoff=0.8)
-    }
+    # These may serve only as labels, unless they are near the name of a parameter that is unset.
     shown = json.dumps([keys.where, keys.spread, reports.model_dump(mode="json")])
-    feeding |= {
-        name
-        for name in derive.keys() & set(re.findall(r"\w+", shown))
-        if not get_close_matches(name, unset, cutoff=0.8)
-    }
+    labelling = derive.keys() & set(re.findall(r"\w+", shown)) | {g[0] for g in keys.zip if g}
+    feeding |= {name for name in labelling if not get_close_matches(name, unset, cutoff=0.8)}
     for section, names in (("grid", keys.grid), ("derive", derive)):
         for name in names:
             if not signature.takes(name) and name not in feeding:
                 hint = suggest(name, signature.parameters)
-                may_be_a_parts = name == "length_scale" or hint.startswith("Choose")
-                if "kernel" in signature.parameters and may_be_a_parts:
+                may_be_for_a_part = name == "length_scale" or hint.startswith("Choose")
+                if "kernel" in signature.parameters and may_be_for_a_part:
                     hint = f"To pass it to a part, write gaussian(length_scale={name}). {hint}"
                 raise EntryError(
                     (section, name), f"is not a parameter of {keys.experiment}. {hint}"

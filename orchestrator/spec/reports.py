@@ -17,7 +17,6 @@ from orchestrator.formulas import CONSTANTS, Formula
 from orchestrator.programs.arrays import index_dimension
 from orchestrator.spec.document import EntryPath
 from orchestrator.spec.entries import (
-    LABEL,
     Entry,
     Expression,
     Finite,
@@ -28,10 +27,10 @@ from orchestrator.spec.entries import (
     Text,
     is_misspelt,
 )
-from orchestrator.spec.plots import PANEL_PER_Y, Pivot, Plot
+from orchestrator.spec.plots import PANEL_PER_Y, Comparison, Pivot, Plot
+from orchestrator.spec.rounds import MAX_REPLICATES, SETTLE, most_replicates
 
 MAX_ENTRIES = 100
-SETTLE, MAX_REPLICATES = 1000, 100_000
 SECONDS = "cell_seconds"
 _LISTS = ("expect", "compare", "figures", "tables")
 
@@ -200,30 +199,6 @@ class Trough(Extremum):
     of_outputs = ("trough",)
 
 
-class Comparison(Entry):
-    """Paired differences and ratios between the labels of an axis and a baseline."""
-
-    output: Expression
-    """An output, or a formula of outputs."""
-    across: Name
-    """The axis whose labels are compared."""
-    baseline: Annotated[Any, WithJsonSchema(LABEL)] = None
-    """The label that the others are set against. By default the first."""
-    along: Expression | None = None
-    """With `best`, one label serves this whole axis. Otherwise each row is tuned."""
-
-    of_parameters = ("across", "along")
-    of_outputs = ("output",)
-
-    @model_validator(mode="after")
-    def _coherent(self) -> Self:
-        if not isinstance(self.baseline, str | int | float | None):
-            raise EntryError(("baseline",), f"should be one label of {self.across}.")
-        if self.across in self.tuned:
-            raise EntryError(("best",), "is also `across`. Tune another axis, such as C.")
-        return self
-
-
 Claim = Rate | Bound | Match | Lower | Peak | Trough
 
 
@@ -237,14 +212,6 @@ def _expectation(given: object) -> Any:
         "needs either `rate: OUTPUT`, `bound: A <= B`, `match: OUTPUT`, `lower: OUTPUT`, "
         "`peak: OUTPUT` or `trough: OUTPUT`."
     )
-
-
-def most_replicates(given: object) -> Any:
-    if given is None or isinstance(given, bool):
-        return SETTLE if given else None
-    if not isinstance(given, int | float) or not 2 <= given <= MAX_REPLICATES:
-        raise ValueError(f"should be true, or a number of replicates from 2 to {MAX_REPLICATES:,}.")
-    return given
 
 
 Expectation = Annotated[Claim, BeforeValidator(_expectation)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 FIRST_RUNG = 20
+SETTLE, MAX_REPLICATES = 1000, 100_000
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,11 @@ def ladder(own: int, most: int) -> list[int]:
         rung = max(2 * rungs[-1], FIRST_RUNG)
         rungs.append(rung if 1.25 * rung < most else most)
     return rungs
+
+
+def most_replicates(given: object) -> float | None:
+    if given is None or isinstance(given, bool):
+        return SETTLE if given else None
+    if not isinstance(given, int | float) or not 2 <= given <= MAX_REPLICATES:
+        raise ValueError(f"should be true, or a number of replicates from 2 to {MAX_REPLICATES:,}.")
+    return given

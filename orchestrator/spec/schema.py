@@ -7,7 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from orchestrator.programs.part_registry import Registry
 from orchestrator.programs.registry import BUILT_INS, built_in
 from orchestrator.programs.signature import Parameter, read_signature
-from orchestrator.spec.entries import WORDS, one_or_more
+from orchestrator.spec.entries import WORDS, listed, one_or_more
 from orchestrator.spec.reading import StudyKeys
 from orchestrator.spec.reports import ReportSpec
 
@@ -47,10 +47,7 @@ def study_schema() -> Schema:
     keys["name"] = WORDS | {"description": keys["name"]["description"]}
     for name, key in keys.items():
         if "type" in key and name != "experiment":  # an empty key is an absent one
-            key["type"] = [
-                *([key["type"]] if isinstance(key["type"], str) else key["type"]),
-                "null",
-            ]
+            key["type"] = [*listed(key["type"]), "null"]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A krr-orchestrator study",

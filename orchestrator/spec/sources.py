@@ -42,10 +42,10 @@ class Written:
 
     @property
     def command(self) -> str:
+        if self.path is None:
+            return ""
         settings = [word for item in self.overrides.items() for word in ("--set", "=".join(item))]
-        return (
-            shlex.join(["orchestrator", "submit", str(self.path), *settings]) if self.path else ""
-        )
+        return shlex.join(["orchestrator", "submit", str(self.path), *settings])
 
 
 def _flow(value: object) -> str:

@@ -17,8 +17,8 @@ from orchestrator.programs.interface import call_with_named
 from orchestrator.programs.program import Program
 from orchestrator.spec.expansion import MAX_CELLS, typed_derived, with_derived
 from orchestrator.spec.grid import Grid, Mask
-from orchestrator.spec.reports import ReportSpec, most_replicates
-from orchestrator.spec.rounds import Rounds
+from orchestrator.spec.reports import ReportSpec
+from orchestrator.spec.rounds import Rounds, most_replicates
 from orchestrator.spec.sources import Written
 
 LONG_AXIS = 1000
@@ -40,7 +40,7 @@ class Study:
     reports: ReportSpec
     written: Written
     rounds: Rounds | None = None
-    reach: Any = None
+    reach: NDArray[np.int64] | int = 0  # under `rounds`, each point's last replicate
 
     @property
     def slug(self) -> str:
@@ -77,11 +77,10 @@ class Study:
             number = most_replicates(most)
         except ValueError as error:
             raise InputError(f"--settle {error}") from None
-        return replace(
-            self, reports=self.reports.model_copy(update={"settle": number and int(number)})
-        )
+        reports = self.reports.model_copy(update={"settle": number and int(number)})
+        return replace(self, reports=reports)
 
-    def with_rounds(self, rounds: Rounds, reach: Any) -> "Study":
+    def with_rounds(self, rounds: Rounds, reach: NDArray[np.int64] | int) -> "Study":
         """The study with further replicates. `reach` is the last label of each point."""
         own = self.grid.axes[rounds.over]
         labels = np.append(own[own <= rounds.after], np.array(rounds.added, own.dtype))
@@ -96,9 +95,8 @@ class Study:
     @property
     def attrs(self) -> dict[str, Any]:
         """What a cube stores of it, beside the spec. Its `command` lacks only --out."""
-        return {"command": self.written.command} | (
-            {"rounds": asdict(self.rounds)} if self.rounds else {}
-        )
+        rounds = {"rounds": asdict(self.rounds)} if self.rounds else {}
+        return {"command": self.written.command, **rounds}
 
     def check(self, hook: Callable[..., None], among: Mask) -> None:
         """Call the experiment's `check` on each set of arguments that it can tell apart."""
@@ -148,7 +146,7 @@ class Study:
             "where": self.where and self.where.text,
             "spread": self.spread and self.spread.text,
             "time_limit": self.time_limit,
-            **self.reports.model_dump(mode="json", exclude_defaults=True, by_alias=True),
+            **self.reports.model_dump(mode="json", exclude_defaults=True),
         }
 
 

@@ -34,6 +34,10 @@ class Range:
     log: bool
     whole: bool
 
+    def __post_init__(self) -> None:
+        if self.size > MAX_LABELS:
+            raise InputError(f"has over {MAX_LABELS:,} values, the most for an axis. Use fewer.")
+
     def __len__(self) -> int:
         return self.size
 
@@ -89,7 +93,7 @@ def _read_range(raw: dict[str, Any]) -> Range:
     if given.keys() == {"from", "to", "num"}:
         if log and min(start, stop) <= 0:
             raise InputError("is a log range, so both its ends must be above 0.")
-        return _within_limit(Range(start, stop, int(given["num"]), None, log, whole))
+        return Range(start, stop, int(given["num"]), None, log, whole)
     if "count" in given and given.keys() <= {"count", "from", "step"} and not log:
         size = int(given["count"])
     elif given.keys() - {"step"} == {"from", "to"} and not log and (whole or "step" in given):
@@ -101,16 +105,10 @@ def _read_range(raw: dict[str, Any]) -> Range:
         )
     if size < 1:
         raise InputError(f"is an empty axis: steps of {step} never go from {start} to {stop}.")
-    return _within_limit(Range(start, stop, size, step, False, whole))
+    return Range(start, stop, size, step, False, whole)
 
 
-def _within_limit(values: Range) -> Range:
-    if values.size > MAX_LABELS:
-        raise InputError(f"has over {MAX_LABELS:,} values, the most for an axis. Use fewer.")
-    return values
-
-
-def needs_coding(entry: Any) -> bool:
+def needs_coding(entry: object) -> bool:
     return isinstance(entry, list) and any(item is None or isinstance(item, list) for item in entry)
 
 
@@ -126,26 +124,21 @@ def _coded_labels(items: list[Any], parameter: Parameter) -> NDArray[Any]:
             'has null, but cannot be unset. Write "null" if it is text, or give the parameter '
             "the default None."
         )
-    if (
-        list in map(type, items)
-        and parameter.kinds
-        and not (parameter.is_list or parameter.is_array)
-    ):
+    takes_one = parameter.kinds and not (parameter.is_list or parameter.is_array)
+    if takes_one and list in map(type, items):
         raise InputError("has a list as a label, but takes one value. Remove the inner brackets.")
     if parameter.is_list:
         items = [item if item is None or isinstance(item, list) else [item] for item in items]
     single = [item for item in items if item is not None and not isinstance(item, list)]
     typed = iter(_plain_labels(single, parameter).tolist() if single else [])
-    values = [
-        fixed_value(tuple(item), parameter)
-        if isinstance(item, list)
-        else None
-        if item is None
-        else next(typed)
-        for item in items
-    ]
-    first: dict[Any, Any] = {}  # equal values get one label, so that a repeat is seen
-    return np.array([encode(first.setdefault(value, value)) for value in values])
+
+    def value_of(item: object) -> object:
+        if isinstance(item, list):
+            return fixed_value(tuple(item), parameter)
+        return None if item is None else next(typed)
+
+    first: dict[object, object] = {}  # equal values get one label, so that a repeat is seen
+    return np.array([encode(first.setdefault(value, value)) for value in map(value_of, items)])
 
 
 def _may_be_unset(parameter: Parameter) -> bool:

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from orchestrator.analysis.axes import is_numeric
 from orchestrator.analysis.caveats import ERRORS
@@ -14,8 +13,8 @@ from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.reporting.figures.theories import is_measured
-from orchestrator.spec.plots import Plot
-from orchestrator.spec.reports import Claim, Comparison, Extremum, Lower, Match, Rate, ReportSpec
+from orchestrator.spec.plots import Comparison, Plot
+from orchestrator.spec.reports import Claim, Extremum, Lower, Match, Rate, ReportSpec
 
 MAX_OUTPUTS = 6
 
@@ -69,15 +68,10 @@ def _against_main_axis(
     free.sort(key=lambda dim: (dim != "n", not is_numeric(scope.data[dim]), -sizes[dim]))
     x = None if x in (keys.get("best"), keys.get("hue")) else x
     if x := x or next(iter(free), None) or keys.pop("hue", None):
-        values = np.concatenate([_means(scope.values(y), over) for y in ys])
-        log = "x" * _is_wide(scope.parameter(x).values, 15) + "y" * _is_wide(values, 30)
+        means = np.array([scope.values(y).mean(over or []) for y in ys])
+        log = "x" * _is_wide(scope.parameter(x).values, 15)
+        log += "y" * _is_wide(means[np.isfinite(means)], 30)
         yield Plot.model_validate(keys | {"x": x, "y": ys, "log": log or "none"})
-
-
-def _means(values: xr.DataArray, over: str | None) -> Array:
-    rows = values.transpose(..., over).values if over else values.values[..., None]
-    means = np.nanmean(rows[~np.isnan(rows).all(-1)], axis=-1)
-    return np.asarray(means[np.isfinite(means)])
 
 
 def _is_wide(values: Array, ratio: float) -> bool:

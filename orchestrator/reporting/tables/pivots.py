@@ -20,7 +20,7 @@ from orchestrator.errors import InputError, counted
 from orchestrator.reporting.labels import Labeller
 from orchestrator.reporting.tables.table import (
     Columns,
-    Entry,
+    Content,
     Label,
     Name,
     Piece,
@@ -123,7 +123,7 @@ def _results(scope: Scope, entry: Pivot, roles: Roles) -> tuple[dict[str, Fields
     return results, notes
 
 
-def _heading(output: str | None, at: dict[str, Any], labeller: Labeller) -> Entry:
+def _heading(output: str | None, at: dict[str, Any], labeller: Labeller) -> Content:
     pieces: list[Piece] = [] if output is None else [Name(output)]
     for name, label in at.items():
         pieces += [", "] * bool(pieces)

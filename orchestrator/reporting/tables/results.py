@@ -19,14 +19,15 @@ from orchestrator.errors import InputError
 from orchestrator.reporting.labels import Labeller
 from orchestrator.reporting.tables.table import (
     Columns,
-    Entry,
+    Content,
     Name,
     Precision,
     Row,
     Table,
     label_in,
 )
-from orchestrator.spec.reports import Bound, Comparison, Extremum, Lower, Match, Rate
+from orchestrator.spec.plots import Comparison
+from orchestrator.spec.reports import Bound, Extremum, Lower, Match, Rate
 
 MAX_MEANS = 100_000
 DOUBTS = {
@@ -202,7 +203,7 @@ def _slope_columns(data: pd.DataFrame) -> Columns:
     }
 
 
-def _best(column: str) -> Callable[[Row], Entry]:
+def _best(column: str) -> Callable[[Row], Content]:
     label = label_in(column, column.removeprefix("best_"))
     return lambda row: (label(row), " (edge)" * bool(row["at_edge"]))
 

@@ -41,9 +41,9 @@ class Verbatim(str):
 
 Piece = str | Name | Label
 """A `str` is a word or a number of ours, which a study's `labels` never rename."""
-Entry = Piece | tuple[Piece, ...]
+Content = Piece | tuple[Piece, ...]
 Row = Mapping[str, Any]
-Columns = dict[Entry, Callable[[Row], Entry]]
+Columns = dict[Content, Callable[[Row], Content]]
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def label_in(column: str, name: str | None = None) -> Callable[[Row], Piece]:
     return lambda row: "" if pd.isna(row[column]) else Label(name or column, row[column])
 
 
-def _pieces(entry: Entry) -> tuple[Piece, ...]:
+def _pieces(entry: Content) -> tuple[Piece, ...]:
     return entry if isinstance(entry, tuple) else (entry,)
 
 
