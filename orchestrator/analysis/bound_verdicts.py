@@ -39,6 +39,8 @@ def judge_bound(scope: Scope, entry: Inequality) -> Judgement:
     roles, is_order = scope.roles(entry.best, entry.along), isinstance(entry, Lower)
     measured = Measured.of(scope, *entry.sides)
     cells = _opposed(scope, entry, roles) if isinstance(entry, Lower) else [cell_numbers(scope)] * 2
+    if roles.along not in cells[0].dims:  # each side has one label of it
+        roles = replace(roles, along=None)
     one, other = (
         own.copy(data=take(side.values, own.values, np.nan))
         for side, own in zip(measured, cells, strict=True)

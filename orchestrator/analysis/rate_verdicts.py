@@ -117,7 +117,7 @@ def _too_wide(
     """Only the interval's width counts, so that `precision` cannot stop on a welcome answer."""
     count = limits[0].count
     half, later = (sum(each.at(n, errors=False) for each in limits) / 2 for n in (0, 4 * count))
-    is_alone = count == 1 and np.all(np.nanmax(sample.values, -1) > 0)
+    is_alone = count == 1 and np.all(np.fmax.reduce(sample.values, -1) > 0)
     if not rate.precision or not (half > rate.precision or is_alone):
         return None
     growth = MARGIN * np.maximum(1, 2 * later / rate.precision) ** 2

@@ -234,3 +234,8 @@ def test_values_without_noise_decide_an_order_or_a_peak_unless_they_tie():
     (tie,) = verdicts(ds, PEAK | {"where": "n != d", "between": [0, 400]}, over=None)
     assert tie.numbers["reason"] == "on_the_edge"
     assert "seed: {count: 20}" in verdicts(ds, PEAK)[0].finding
+
+
+def test_an_order_may_be_along_the_axis_that_it_compares():
+    along, alone = (verdicts(methods(), LOWER | keys) for keys in ({"along": "method"}, {}))
+    assert along == alone and along[0].verdict == "supported"

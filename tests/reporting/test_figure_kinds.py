@@ -357,3 +357,23 @@ def test_a_pole_of_the_theory_decides_no_match(to, tolerance):
     ds["bias2_theory"] = ds["bias2_theory"].where(ds["n"] != SIZES[0], np.inf)
     (verdict,) = build_report(ds).verdicts
     assert verdict.verdict == "inconclusive" and "At 8 points the prediction is inf" in str(verdict)
+
+
+@pytest.mark.parametrize("seeds", [2, 3])
+def test_each_dot_names_the_label_that_was_best_at_its_point(seeds):
+    def outputs(n, C, **_):
+        return {"risk": n + (C - n) ** 2}
+
+    ds = make_cube({"n": [1, 2, 3], "C": [1, 2, 3], "seed": list(range(seeds))}, outputs)
+    dots = figure(ds, kind="scatter", x="n", y="risk", best="C").data
+    assert len(dots) == 3 * seeds
+    assert dots["best_C"].tolist() == dots["n"].tolist() == dots["value"].tolist()
+
+
+def test_a_histogram_that_pools_points_is_at_one_best_label():
+    def outputs(n, C, **_):
+        return {"risk": (C - n) ** 2}
+
+    ds = make_cube({"n": [1, 2, 3], "C": [1, 2, 3], "seed": [0, 1]}, outputs)
+    bars = figure(ds, kind="histogram", x="risk + 0 * n", best="C").data
+    assert bars["best_C"].tolist() == [2, 2] and bars["value"].tolist() == [2, 4]

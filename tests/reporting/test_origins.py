@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import orchestrator
 from orchestrator.cli.main import main
 from orchestrator.errors import InputError
+from tests.analysis.cubes import make_cube, spoil
 
 GRID = {"n": [10, 20], "seed": [0, 1, 2]}
 PARTS = "import numpy as np\n\ndef f(X):\n    return np.full(len(X), %d.0)\n"
@@ -89,3 +90,14 @@ def test_versions_are_said_to_mix_only_in_the_cells_that_use_them(lab):
     assert (
         "2 versions of parts.py:f: its runs made 1 and 2 cells" in orchestrator.report(mixed).text()
     )
+
+
+def test_an_axis_that_is_stored_as_a_range_is_named_like_any_other():
+    ds = make_cube({"n": [10], "seed": list(range(1200))}, lambda noise, **_: {"risk": noise(0.1)})
+    ds = spoil(ds, 2, "it broke", seed=7)
+    ds.attrs["spec"]["grid"] = {"n": 10, "seed": {"from": 0, "to": 1199, "step": 1}}
+    ds.encoding["source"] = "it.zarr"
+    report = orchestrator.report(ds, spec={"expect": [{"bound": "risk <= 2"}]})
+    assert "it.zarr n=10 seed=7`" in report.verdicts[0].finding
+    assert report.to_dict()["failures"][0]["replay"].endswith("it.zarr n=10 seed=7")
+    assert "5 of the 1,200 labels of seed" in orchestrator.report(ds.isel(seed=slice(5))).text()

@@ -214,12 +214,13 @@ def _scatter(scope: Scope, plot: Plot, placement: Arrangement) -> CurveSet:
         fields["inaccurate"] = flag_counts(scope.marks, [])["inaccurate"]
         fields |= {dim: scope.data[dim] for dim in placement.pooled if dim != plot.x}
         fields = {name: roles.at_best(field, choice) for name, field in fields.items()}
+        fields |= roles.labelled(choice, first)
         like = fields["value"]
         if like.size > MAX_DOTS:
             raise InputError(f"It would have over {MAX_DOTS:,} dots. Keep fewer, with `select`.")
         curves[text] = {
             name: field.broadcast_like(like).transpose(*like.dims) for name, field in fields.items()
-        } | roles.labelled(choice, first)
+        }
     lines = [_line(scope, plot, placement, x, *pair) for pair in targets(scope, plot)]
     return CurveSet(curves, lines)
 
@@ -229,7 +230,11 @@ def _histogram(scope: Scope, plot: Plot, placement: Arrangement) -> CurveSet:
     equal = scope.shared(scope.asked.variable, placement.pooled)
     scope = replace(scope, marks=scope.marks * equal)
     roles, values = placement.roles, scope.values(plot.x)
-    choice = tune(values, roles)
+    if points := [dim for dim in placement.pooled if dim != roles.over]:  # one label serves all
+        together = values.stack({ALONG: points}, create_index=False)
+        choice = tune(together, replace(roles, along=ALONG))
+    else:
+        choice = tune(values, roles)
     tuned = roles.labelled(choice, values)
     marks, values = roles.at_best(scope.marks_for(values), choice), roles.at_best(values, choice)
     shown = values.where(np.isfinite(values) & ((values > 0) | ("x" not in plot.log)))
