@@ -200,14 +200,13 @@ def submit_command(scope: Scope, *options: str, suffix: str = "") -> str | None:
     return f"{command} {shlex.join(['--out', out, *options])}"
 
 
-def replay_command(scope: Scope, labels: Mapping[str, Any]) -> str | None:
+def replay_command(scope: Scope, labels: dict[str, Any]) -> str | None:
     """What runs a cell again, from any folder. An axis that was selected away is named too."""
     if scope.cube is None:
         return None
     grid = own_grid(scope.data)
     selected = {k: v for k, v in scope.fixed.items() if isinstance(grid.get(k), list | range)}
-    named = selected | {k: v for k, v in labels.items() if k in grid}  # not an array's dimensions
-    return shlex.join(["orchestrator", "replay", scope.cube, *assignments(named)])
+    return shlex.join(["orchestrator", "replay", scope.cube, *assignments(selected | labels)])
 
 
 def _submit(scope: Scope, *options: str, suffix: str = "") -> str:
@@ -221,7 +220,8 @@ def _submit(scope: Scope, *options: str, suffix: str = "") -> str:
 
 
 def _replay(scope: Scope, cell: int) -> str:
-    command = replay_command(scope, scope.labels(cell))
+    grid = own_grid(scope.data)  # which lacks the dimensions of array outputs
+    command = replay_command(scope, {k: v for k, v in scope.labels(cell).items() if k in grid})
     return f" To look into it, run `{command}`." if command else ""
 
 

@@ -18,6 +18,7 @@ from orchestrator.analysis.axes import (
     single_axis,
 )
 from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, on_labels, rounds_of
+from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.roles import Roles, candidate_grid
 from orchestrator.errors import InputError, suggest
 from orchestrator.formulas import CONSTANTS, Formula
@@ -272,11 +273,11 @@ class Scope:
         lacking = np.any([np.isnan(array.values) for array in values], axis=0) & self.done.values
         return self.marks.copy(data=np.where(lacking, np.int8(Mark.NO_VALUE), self.marks.values))
 
-    def on_grid(self, values: Any) -> Any:
+    def on_grid(self, values: Any) -> Array:
         """The values as a plain array, broadcast to one for each cell."""
         return broadcast(values, self.marks.sizes)
 
-    def at(self, values: Any, among: Mask) -> Any:
+    def at(self, values: Any, among: Mask) -> Array:
         """The values at some cells, in order. Of a sparse cube only those are read."""
         variable, dims = xr.as_variable(values), self.marks.dims
         if variable.dims == dims and np.count_nonzero(among) < SPARSE_SHARE * among.size > 1:
@@ -284,7 +285,7 @@ class Scope:
             return variable.isel(dict(zip(dims, positions, strict=True))).values
         return self.on_grid(variable)[among]
 
-    def read(self, name: str, default: object = np.nan, among: Mask | None = None) -> Any:
+    def read(self, name: str, default: object = np.nan, among: Mask | None = None) -> Array:
         """A variable that the cube may lack, `among` some cells: by default the done ones."""
         among = self.done.values if among is None else among
         return self.at(self.data.variables.get(name, default), among)

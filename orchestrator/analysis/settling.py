@@ -100,7 +100,9 @@ def _counts(entry: Claim, shortfall: Shortfall, have: Array, own: int, settle: i
     return np.minimum(rungs[at_least], most or own)
 
 
-def _widened(scope: Scope, narrowed: Scope, entry: Claim, wanted: Any, points: xr.DataArray) -> Any:
+def _widened(
+    scope: Scope, narrowed: Scope, entry: Claim, wanted: Array, points: xr.DataArray
+) -> Array:
     """From an entry's own cells to the study's points. All the candidates of `best` take part."""
     marks = narrowed.marks.reset_coords(drop=True)
     counts = marks.copy(data=wanted.reshape(marks.shape))

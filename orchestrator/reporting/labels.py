@@ -74,7 +74,7 @@ class Labeller:
         """The heading, as plain text."""
         return plain(self.heading(text))
 
-    def value(self, name: str, label: object) -> Any:
+    def value(self, name: str, label: object) -> object:
         return decode(label) if name in self.coded and isinstance(label, str) else label
 
     def renaming(self, name: str, label: object) -> str | None:

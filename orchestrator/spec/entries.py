@@ -16,7 +16,7 @@ def _name(value: object) -> Any:
     return GREEK.get(value, value) if isinstance(value, str) else value
 
 
-def _text(value: object) -> Any:
+def _text(value: object) -> object:
     return str(value) if type(value) in (int, float) else value
 
 
@@ -36,11 +36,11 @@ def _tuned(value: object) -> Any:
     return names[0] if len(names) == 1 else f"({', '.join(names)})"
 
 
-def listed(value: object) -> Any:
+def listed(value: object) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _labels(value: object) -> Any:
+def _labels(value: object) -> list[object]:
     labels = [encode(v) if v is None or isinstance(v, list) else v for v in listed(value)]
     if not labels or not all(isinstance(label, str | int | float) for label in labels):
         raise ValueError("should be a label, or a list of labels.")
@@ -84,7 +84,7 @@ class Keys(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: object) -> Any:
+    def _known_keys(cls, given: object) -> object:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 hint = suggest(str(key), cls.model_fields)

@@ -23,7 +23,7 @@ PANEL_PER_Y = "y"
 MAX_LINES = 12
 
 
-def _several(given: object) -> Any:
+def _several(given: object) -> Sequence[Any]:
     return () if given is None else listed(given)
 
 
@@ -136,7 +136,7 @@ class Plot(Entry):
 
     @model_validator(mode="before")
     @classmethod
-    def _scale_all_others(cls, given: object) -> Any:
+    def _scale_all_others(cls, given: object) -> object:
         if not isinstance(given, dict) or not isinstance(target := given.get("scale_to"), str):
             return given
         others = [y for y in listed(given.get("y")) if isinstance(y, str) and y != target]

@@ -60,7 +60,7 @@ class StudyKeys(BaseModel, coerce_numbers_to_str=True, use_attribute_docstrings=
 
     @field_validator("zip", mode="before")
     @classmethod
-    def _allow_one_bare_group(cls, groups: Any) -> Any:
+    def _allow_one_bare_group(cls, groups: object) -> object:
         bare = isinstance(groups, list) and groups and all(isinstance(g, str) for g in groups)
         return [groups] if bare else groups
 

@@ -155,7 +155,7 @@ class Lower(Entry):
         return self
 
 
-def _two_ends(value: object) -> Any:
+def _two_ends(value: object) -> object:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("should be the two ends of a range, such as [0.8 * d, 1.25 * d].")
     if all(type(end) in (int, float) for end in value) and value[0] > value[1]:
@@ -238,7 +238,7 @@ class ReportSpec(Keys):
 
     @field_validator(*_LISTS, mode="before")
     @classmethod
-    def _entries(cls, given: object) -> Any:
+    def _entries(cls, given: object) -> object:
         if not isinstance(given, list | tuple | None):
             raise ValueError("should be a list: start each entry with a dash.")
         return given or ()

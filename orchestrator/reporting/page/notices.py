@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -13,6 +13,7 @@ import xarray as xr
 
 from orchestrator.analysis.advice import submit_command
 from orchestrator.analysis.origins import own_grid
+from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.scope import INACCURATE, OUTDATED, REDO_HINT, Mark, Scope
 from orchestrator.cube.layout import WARNING
 from orchestrator.cube.summary import warning_groups, warning_lines
@@ -107,7 +108,7 @@ def _cut_axes(scope: Scope) -> list[str]:
     ]
 
 
-def _cells_using(scope: Scope, unit: str) -> Any:
+def _cells_using(scope: Scope, unit: str) -> Array:
     """The cells in which a parameter names a plug-in or a file, alone or in a list."""
 
     def names(label: object) -> bool:
@@ -122,7 +123,7 @@ def _cells_using(scope: Scope, unit: str) -> Any:
 
 
 def _mixed_code(scope: Scope, runs: list[dict[str, Any]]) -> Iterator[str]:
-    cells: dict[str, dict[Any, int]] = defaultdict(lambda: defaultdict(int))
+    cells: dict[str, dict[Hashable, int]] = defaultdict(lambda: defaultdict(int))
     first: dict[tuple[str, str], str] = {}  # a run that did not record a thing agrees with this
     made = {
         unit: scope.read("cell_run", 0, scope.done.values & _cells_using(scope, unit))

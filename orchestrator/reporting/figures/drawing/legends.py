@@ -1,7 +1,7 @@
 """Legends. What all panels share goes under the figure; a panel's own numbers go with it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -75,7 +75,7 @@ def split_entries(chart: Chart) -> tuple[Entries, list[Entries]]:
 
 def _merged(entries: Entries) -> Entries:
     """Curves of one colour and one name, which differ in their dashes or markers, share a line."""
-    merged: dict[Any, tuple[LineStyle, LegendEntry]] = {}
+    merged: dict[Hashable, tuple[LineStyle, LegendEntry]] = {}
     for style, entry in entries.items():
         key = (entry, style.colour, style.ramp) if entry.name else style
         if key in merged:
