@@ -1,12 +1,14 @@
 """What a dataset's attributes still say of it, once it has been exported, selected or joined."""
 
 import json
-import shlex
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from orchestrator.analysis.axes import is_numeric
+from orchestrator.errors import InputError
 from orchestrator.locations import locate
 from orchestrator.spec.rounds import Rounds
 
@@ -19,18 +21,22 @@ def with_nested_attrs(ds: xr.Dataset) -> xr.Dataset:
     return ds.assign_attrs({key: json.loads(text) for key, text in texts.items()})
 
 
-def _own_grid(ds: xr.Dataset) -> dict[str, Any]:
-    entries = ds.attrs.get("spec", {}).get("grid", {})
-    return {name: _spelt_out(entry) for name, entry in entries.items()}
+def own_grid(ds: xr.Dataset) -> dict[str, Any]:
+    """The latest spec's entries. An axis is a list, or if it is long a range."""
+    grid = dict(ds.attrs.get("spec", {}).get("grid", {}))
+    for name, entry in grid.items():
+        if isinstance(entry, dict) and "step" in entry:
+            grid[name] = range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
+    return grid
 
 
 def rounds_of(ds: xr.Dataset) -> Rounds | None:
-    return Rounds.stored(ds.attrs, _own_grid(ds))
+    return Rounds.stored(ds.attrs, own_grid(ds))
 
 
 def latest_grid(ds: xr.Dataset) -> dict[str, Any]:
-    """The latest spec's entries, with any replicates that rounds have added."""
-    grid = _own_grid(ds)
+    """With any replicates that rounds have added."""
+    grid = own_grid(ds)
     if rounds := rounds_of(ds):
         grid[rounds.over] = [*grid[rounds.over], *rounds.added]
     return grid
@@ -58,13 +64,26 @@ def cube_of(ds: xr.Dataset) -> str | None:
     return str(locate(source).resolve())
 
 
-def submit_command(ds: xr.Dataset) -> str | None:
-    """What submits its study again, from any folder. None if the study was no file."""
-    cube, command = cube_of(ds), ds.attrs.get("command")
-    return f"{command} --out {shlex.quote(cube)}" if cube and command else None
+def on_labels(ds: xr.Dataset, grid: Mapping[str, Any]) -> xr.Dataset:
+    """Only the labels that a spec's grid has: numbers in rising order, and text in its order."""
+    return ds.isel({dim: _positions(ds[dim], grid.get(str(dim))) for dim in ds.dims})
 
 
-def _spelt_out(entry: Any) -> Any:
-    if isinstance(entry, dict) and "step" in entry:
-        return range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
-    return entry
+def _positions(axis: xr.DataArray, wanted: Any) -> slice | list[int]:
+    labels = axis.values.tolist()
+    if not isinstance(wanted, list | range):
+        wanted = labels if wanted is None else [wanted]
+    position = {label: index for index, label in enumerate(labels)}
+    if len(position) < len(labels):
+        raise InputError(
+            f"{axis.name} has a label twice, so its cells cannot be told apart. Join the cubes "
+            'along a new axis: xr.concat([a, b], pd.Index(["a", "b"], name="run")).'
+        )
+    kept = [label for label in wanted if label in position]
+    if not kept:
+        raise InputError(
+            f"No label of {axis.name} here is in the latest spec, whose cells a report covers. "
+            "Select other labels, or submit a spec that has these."
+        )
+    found = [position[label] for label in (sorted(kept) if is_numeric(axis) else kept)]
+    return slice(None) if found == list(range(len(labels))) else found
