@@ -13,7 +13,13 @@ from typing import Any
 from orchestrator.errors import InputError, suggest
 from orchestrator.programs import fingerprint
 from orchestrator.programs.environment import read_environment
-from orchestrator.programs.importing import OUR_ROOT, FrozenFunction, Source, is_library, unload
+from orchestrator.programs.importing import (
+    OUR_ROOT,
+    FrozenFunction,
+    ModuleSource,
+    is_library,
+    unload,
+)
 from orchestrator.programs.live_state import StateComparison
 from orchestrator.programs.notebook import NOTEBOOK, notebook_module
 from orchestrator.programs.stalling import limiting_imports
@@ -31,7 +37,7 @@ def freeze(reference: str, directory: Path, time_limit: float | None = None) -> 
     where, _, function = reference.rpartition(":")
     if where == NOTEBOOK:
 
-        def build(source: Source) -> FrozenFunction:
+        def build(source: ModuleSource) -> FrozenFunction:
             module, collector = "_notebook_", _Collector([Path.cwd(), directory])
             collector.add_source(module, source, ast.parse(source.text).body)
             collector.imported.add(module)  # all of it counts: its pickles name its definitions too
@@ -116,7 +122,7 @@ class _Collector:
     def __init__(self, folders: list[Path]) -> None:
         self.folders = folders
         self.roots: dict[str, Path | None] = {}
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, ModuleSource] = {}
         self.trees: dict[str, list[ast.stmt]] = {}
         self.imported: set[str] = set()
         self.unfound: set[str] = set()
@@ -142,9 +148,9 @@ class _Collector:
             return
         is_package = path.is_dir() or path.name == "__init__.py"
         text, tree = ("", []) if path.is_dir() else _parse(path)
-        self.add_source(module, Source(str(path), text, is_package), tree)
+        self.add_source(module, ModuleSource(str(path), text, is_package), tree)
 
-    def add_source(self, module: str, source: Source, tree: list[ast.stmt]) -> None:
+    def add_source(self, module: str, source: ModuleSource, tree: list[ast.stmt]) -> None:
         self.sources[module], self.trees[module] = source, tree
         parent = module.rpartition(".")[0]
         for name in [parent, *_imports(tree, module if source.is_package else parent)]:

@@ -54,7 +54,7 @@ def is_library(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
-class Source:
+class ModuleSource:
     path: str
     text: str
     is_package: bool
@@ -68,7 +68,7 @@ class FrozenFunction:
 
     module: str
     name: str
-    sources: Mapping[str, Source]
+    sources: Mapping[str, ModuleSource]
     unfound: Sequence[str]  # imports that could not be found when it was frozen
     digest: str
     context: Mapping[str, str] = field(default_factory=dict)  # see Program.context
@@ -120,11 +120,13 @@ def unload() -> None:
 class _Importer(MetaPathFinder, Loader):
     """Serves the sources under `package`, and points their own imports of each other there."""
 
-    def __init__(self, package: str, sources: Mapping[str, Source], unfound: Sequence[str]) -> None:
+    def __init__(
+        self, package: str, sources: Mapping[str, ModuleSource], unfound: Sequence[str]
+    ) -> None:
         self.package, self.unfound = package, unfound
         self.local = {name for name in sources if "." not in name}
         self.sources = {f"{package}.{name}": source for name, source in sources.items()}
-        self.sources[package] = Source(package, "", is_package=True)
+        self.sources[package] = ModuleSource(package, "", is_package=True)
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None

@@ -27,7 +27,7 @@ from orchestrator.errors import InputError
 from orchestrator.programs import notebook_source as syntax
 from orchestrator.programs.credentials import NAME, SHORTEST
 from orchestrator.programs.environment import credentials, is_tracked
-from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, Source
+from orchestrator.programs.importing import STORED_VALUE, FrozenFunction, ModuleSource
 from orchestrator.programs.live_state import StateComparison, is_stale
 
 NOTEBOOK = "<notebook>"
@@ -55,7 +55,7 @@ def notebook_reference(function: Any) -> str:
     )
 
 
-def notebook_module(name: str, build: Callable[[Source], FrozenFunction]) -> FrozenFunction:
+def notebook_module(name: str, build: Callable[[ModuleSource], FrozenFunction]) -> FrozenFunction:
     variables = vars(sys.modules["__main__"])
     if name not in variables:
         raise InputError(
@@ -66,14 +66,18 @@ def notebook_module(name: str, build: Callable[[Source], FrozenFunction]) -> Fro
     while True:
         for wanted in writer.wanted:  # writing one variable may queue more
             writer.variable(wanted)
-        frozen = build(Source(NOTEBOOK, "\n".join(writer.lines) + "\n", False, dict(writer.values)))
+        frozen = build(
+            ModuleSource(NOTEBOOK, "\n".join(writer.lines) + "\n", False, dict(writer.values))
+        )
         if not writer.amend(frozen):
             text = frozen.sources[frozen.module].text
             held = {k: v for k, v in credentials().items() if f"_environ_[{k!r}]" in text}
             return replace(frozen, environment={**frozen.environment, **held})
 
 
-def notebook_files(source: Source, name: str, environment: set[str]) -> dict[str, bytes | None]:
+def notebook_files(
+    source: ModuleSource, name: str, environment: set[str]
+) -> dict[str, bytes | None]:
     """The module as files that run by themselves, with None for a value that is private.
 
     A variable that holds the value of an environment variable reads it, and adds to `environment`.

@@ -64,7 +64,7 @@ def _held_out_loss(basis: FloatArray, y: FloatArray, folds: list[np.ndarray]) ->
 
 
 @dataclass(frozen=True)
-class _LeastSquares(Estimator):
+class _ExpansionFit(Estimator):
     learn: Callable[[FloatArray, FloatArray], Predictor]
 
     def fit(self, data: Data, settings: Settings) -> Fitted:
@@ -81,10 +81,10 @@ class _LeastSquares(Estimator):
 class CosineOffset(FixedOffset):
     """The two phases of satl by least squares on cosines. For d = 1."""
 
-    learner = _LeastSquares(lambda X, y: fit_expansion(cosines, X, y))
+    learner = _ExpansionFit(lambda X, y: fit_expansion(cosines, X, y))
 
 
 class SplineOffset(FixedOffset):
     """The two phases of satl by least squares on B-splines. For d = 1."""
 
-    learner = _LeastSquares(fit_b_splines)
+    learner = _ExpansionFit(fit_b_splines)
