@@ -143,6 +143,7 @@ def report(
     >>> print(orchestrator.report(ds, spec={"expect": [claim]}).verdicts[0].verdict)
     supported
     """
+    from orchestrator.analysis.origins import with_nested_attrs
     from orchestrator.cube.dataset import open_netcdf, open_quietly
     from orchestrator.reporting.assembly import build_report
 
@@ -152,7 +153,10 @@ def report(
     reports = None
     if spec is not None:
         axes = {str(name): cube[name].values.tolist() for name in cube.dims}
-        reports = read_reports(spec, axes, [*map(str, cube.coords)], [*map(str, cube.data_vars)])
+        names = [*map(str, cube.coords)], [*map(str, cube.data_vars)]
+        stored = with_nested_attrs(cube).attrs.get("spec", {})
+        reports, derive = read_reports(spec, axes, *names, stored)
+        cube = cube.assign_attrs(spec=stored | {"derive": derive}) if derive else cube
     result = build_report(cube, reports, None if style is None else Path(style))
     if out is not None:
         result.write(out)

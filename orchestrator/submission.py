@@ -63,7 +63,7 @@ class Submission:
     def dry_run(self) -> Iterator[str]:
         """The plan and its cost, line by line. Nothing is written."""
         store, deployment = stored_at(self.cube), self.deployment
-        study = first_round(self.study, store)
+        study = first_round(self.study, store, self.options.reuse)
         plan = make_plan(study, store, self.options)
         yield from describe_plan(study, plan)
         is_first = bool(plan.pending.any() or plan.reuse)
@@ -96,7 +96,8 @@ class Submission:
 
     def _compute(self, driver: Driver) -> bool:
         """Compute the cells, and then rounds of replicates while `settle` or `precision` ask."""
-        study, options = first_round(self.study, stored_at(self.cube)), self.options
+        options = self.options
+        study = first_round(self.study, stored_at(self.cube), options.reuse)
         while driver.run(study, options):
             lines, later = self._next_round(study)
             for line in lines:

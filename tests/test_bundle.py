@@ -26,6 +26,8 @@ from tests.programs.test_notebook import notebook  # noqa: F401
 USER, HOST, SECRET = "mgauss", "node7.stats.example.edu", "s3cr3t-0f-th3-auth0r"
 STUDY = """\
 # By mgauss, on node7.
+# Émile Borel <eb@ens.example.fr>, Ada Lovelace, ada@example.org
+# Authors: Sophie Germain and Li Wei
 description: Does shrinking help? Ask mgauss@stats.example.edu.
 experiment: table
 grid:
@@ -107,6 +109,8 @@ def test_an_anonymous_bundle_names_nobody_and_recomputes(lab, author, monkeypatc
     words = everything(files | {name: wheel.read(name) for name in wheel.namelist()})
     for private in (USER, "node7", "example.edu", str(Path.cwd()), SECRET, "sk-abc", sys.prefix):
         assert private.encode() not in words
+    assert not re.search(b"Borel|Lovelace|Germain|Wei", files["study.yaml"])
+    assert "Read the comments" in said
     assert "A credential in ideas.py" in said and "Check" not in said
     assert recomputed(lab, monkeypatch).sizes == {"estimator": 2, "n": 2, "seed": 2}
 

@@ -53,7 +53,7 @@ def advise(
             words += f" Then {_submit(scope)}."
     elif reason == Reason.EDGE:
         place = "" if isinstance(entry, Rate) else place
-        words = _on_the_edge(scope, entry, place, needed, hopeful)
+        words = _on_the_edge(scope, entry, place, int(count[point]), needed, hopeful)
     else:
         words = (
             f"Too few seeds: if the means stay as they are, about {needed:,.0f} replicates would "
@@ -158,7 +158,9 @@ def _term(formula: str) -> str:
     return formula if formula.isidentifier() else f"({formula})"
 
 
-def _on_the_edge(scope: Scope, entry: Claim, place: str, needed: float, hopeful: bool) -> str:
+def _on_the_edge(
+    scope: Scope, entry: Claim, place: str, have: int, needed: float, hopeful: bool
+) -> str:
     words = f"A value on the edge{place}"
     if scope.over is None:
         return f"{words}: the two are equal, to rounding."
@@ -169,8 +171,8 @@ def _on_the_edge(scope: Scope, entry: Claim, place: str, needed: float, hopeful:
         )
     if needed <= MAX_REPLICATES / 2:
         return (
-            f"{words}: {scope.most:,} replicates do not decide it, and about "
-            f"{needed:,.0f} would. {_settle(scope, entry, max(needed, scope.most))}."
+            f"{words}: it has {have:,} replicates, and if the means stay as they are, about "
+            f"{needed:,.0f} would decide it. {_settle(scope, entry, max(needed, scope.most))}."
         )
     return (
         f"{words}: no affordable number of replicates would decide it. Report the estimate, or "

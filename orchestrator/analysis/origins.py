@@ -9,7 +9,9 @@ import xarray as xr
 
 from orchestrator.analysis.axes import is_numeric
 from orchestrator.errors import InputError
+from orchestrator.formulas import Formula
 from orchestrator.locations import locate
+from orchestrator.spec.expansion import in_order
 from orchestrator.spec.rounds import Rounds
 
 _NESTED = ("spec", "runs", "rounds", "earlier_labels")
@@ -28,6 +30,12 @@ def own_grid(ds: xr.Dataset) -> dict[str, Any]:
         if isinstance(entry, dict) and "step" in entry:
             grid[name] = range(entry["from"], entry["to"] + np.sign(entry["step"]), entry["step"])
     return grid
+
+
+def derive_of(ds: xr.Dataset) -> dict[str, Formula]:
+    """The latest spec's `derive`. Of joined cubes it would speak for only one."""
+    texts = {} if is_joined(ds) else ds.attrs.get("spec", {}).get("derive", {})
+    return in_order({name: Formula(text) for name, text in texts.items()})
 
 
 def rounds_of(ds: xr.Dataset) -> Rounds | None:

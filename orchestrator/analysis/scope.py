@@ -17,7 +17,14 @@ from orchestrator.analysis.axes import (
     joined,
     single_axis,
 )
-from orchestrator.analysis.origins import cube_of, is_joined, latest_grid, on_labels, rounds_of
+from orchestrator.analysis.origins import (
+    cube_of,
+    derive_of,
+    is_joined,
+    latest_grid,
+    on_labels,
+    rounds_of,
+)
 from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.roles import Roles, candidate_grid
 from orchestrator.errors import InputError, suggest
@@ -74,12 +81,13 @@ class Scope:
     arrays: xr.Dataset = field(default_factory=xr.Dataset)
     rounds: Rounds | None = None
     cube: str | None = None
+    derive: Mapping[str, Formula] = field(default_factory=dict)
 
     @classmethod
     def of(cls, ds: xr.Dataset, over: str | None) -> "Scope":
         """Of joined cubes it has every cell that is not skipped, since the spec is only one's."""
         grid, is_one, cube = latest_grid(ds), not is_joined(ds), cube_of(ds)
-        rounds = rounds_of(ds)
+        rounds, derive = rounds_of(ds), derive_of(ds)
         fixed = {key: value for key, value in grid.items() if isinstance(value, str | int | float)}
         scalars = {str(key): c.values.tolist() for key, c in ds.coords.items() if not c.ndim}
         ds = ds.drop_vars(list(scalars))
@@ -89,7 +97,7 @@ class Scope:
         arrays = ds[[name for name, values in ds.items() if {*own} & {*values.dims}]]
         data = ds.drop_dims(own)
         data = data if _is_sparse(data) else data.compute()
-        scope = cls(data, xr.DataArray(), fixed | scalars, over, arrays, rounds, cube)
+        scope = cls(data, xr.DataArray(), fixed | scalars, over, arrays, rounds, cube, derive)
         return replace(scope, marks=scope._marks(ds.attrs.get("spec", {}).get("where"), is_one))
 
     @cached_property
@@ -104,12 +112,17 @@ class Scope:
     @cached_property
     def parameters(self) -> dict[str, Any]:
         coords = self.data.coords.variables
-        return self.fixed | {
+        known = self.fixed | {
             str(name): xr.Variable(c.dims, operands(c.values))
             if "coded" in c.attrs
             else c.to_base_variable()
             for name, c in coords.items()
         }
+        for name, formula in self.derive.items():  # one that was named after the run is not stored
+            if name not in known and formula.names <= {*known, *CONSTANTS}:
+                value = xr.DataArray(formula.evaluate(known)).variable
+                known[name] = value if value.ndim else value.values.item()
+        return known
 
     @cached_property
     def replicates(self) -> str | None:

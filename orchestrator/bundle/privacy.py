@@ -18,6 +18,11 @@ _NOBODY = {"", "root", "user", "admin", "ubuntu", "runner", "jovyan", "localhost
 _PATH = r"(?<![\w.)}/!~-])~?(?:/[\w.@+-]+){2,}(?<!\.)"
 _PRIVATE_ROOTS = ("home", "Users", "root", "scratch", "tmp", "mnt", "net", "nfs", "gpfs", "lustre")
 _ADDRESS = r"(?<![\w.+-])[\w.+-]+@[a-z][\w-]*(?:\.[a-z][\w-]*)+|(?<=://)\d+(?:\.\d+){3}"
+# Co-authors are known only by where their names stand: before an address, or after "Authors:".
+_SIGNED = (
+    rf"\b(?:[^\W\d_a-z][\w'.-]{{0,30}},? ){{2,4}}(?=[<(]?(?:{_ADDRESS}))"
+    r"|(?:(?<=[Aa]uthor: )|(?<=[Aa]uthors: )|(?<=__author__ = [\"']))[^\n\"]+?(?=[\"']*$)"
+)
 _REMARKS = re.compile(
     r"""(?:^|(?<=\s))#.*|^__(?:author|email|maintainer)__.*|(?s:\"\"\".*?\"\"\")""", re.M
 )
@@ -89,6 +94,7 @@ class Censor:
         if not self.folders:
             return text
         text = re.sub(_PATH, lambda path: self._hidden(path[0]), text)
+        text = re.sub(_SIGNED, "", text, flags=re.M)
         return self._plain.sub(ANONYMOUS, re.sub(_ADDRESS, ANONYMOUS, text))
 
     def _is_private(self, path: str) -> bool:

@@ -39,6 +39,9 @@ from orchestrator.version import VERSION
 
 MAX_LISTED = 20
 _AGAIN = "Submit its study again, which keeps finished cells and stores its files."
+_READ_IT = (
+    "Only signatures, and your names here and in git, are known. Read the comments for others."
+)
 _SEALED = f"({ON_WORKERS})?key "  # a digest under its author's own key
 _LOCAL = {"command", "sources", "opened"}  # of a root or a run
 _IDENTIFYING = {"host", "cluster", "git_commit", "git_dirty", "reused_from"}
@@ -55,7 +58,7 @@ def write_bundle(cube: Location, target: Path, anonymous: bool) -> list[str]:
     bundle = _Bundle(contents, latest, anonymous)
     with TemporaryDirectory() as scratch, replacing(target) as partial:
         write_zip(partial, bundle.files(Path(scratch)))
-    return [*contents.caveats, *bundle.notes, *bundle.doubts]
+    return [*contents.caveats, *bundle.notes, *bundle.doubts, *[_READ_IT] * anonymous]
 
 
 def _opened(run: dict[str, Any]) -> Files:

@@ -23,7 +23,8 @@ from orchestrator.reporting.tables.pivots import pivot_name, pivot_table
 from orchestrator.reporting.tables.table import Table
 from orchestrator.reporting.text.pieces import plain
 from orchestrator.reporting.wording import Wording
-from orchestrator.spec.reports import Rate, ReportSpec
+from orchestrator.spec.plots import Plot
+from orchestrator.spec.reports import Match, Rate, ReportSpec
 
 MAX_PAGES = 12
 MAX_DEFAULT_PAGES = 2
@@ -56,7 +57,7 @@ def build_report(
     pages = MAX_PAGES if spec.figures else MAX_DEFAULT_PAGES
     for plot in spec.figures or default_plots(scope, spec):
         with explaining("figure", figure_name(plot)):
-            for figure in make_figures(scope, plot, rates, labeller, rc, pages):
+            for figure in make_figures(scope, _as_claimed(plot, spec), rates, labeller, rc, pages):
                 figures.append(figure)
 
     tables: list[Table] = []
@@ -89,3 +90,11 @@ def build_report(
         [(each.entry, each.verdicts) for each in judgements if each.verdicts],
         wording,
     )
+
+
+def _as_claimed(plot: Plot, spec: ReportSpec) -> Plot:
+    """A formula that a `match` holds the data to has no free constant, so it is not scaled."""
+    matched = {"".join(entry.to.split()) for entry in spec.expect if isinstance(entry, Match)}
+    drawn = {"".join(text.split()) for text in plot.reference}
+    is_exact = plot.scale_reference is None and drawn and drawn <= matched
+    return plot.model_copy(update={"scale_reference": False}) if is_exact else plot

@@ -115,8 +115,8 @@ class Plot(Entry):
     """Its colour bar's label."""
     bins: Annotated[int, Field(ge=1, le=1000)] | None = None
     """The number of a histogram's bins."""
-    scale_reference: bool = True
-    """false draws a formula in `reference` as it is, for a theory that has no free constant."""
+    scale_reference: bool | None = None
+    """Whether a formula in `reference` is scaled to the data. By default, unless it is matched."""
 
     of_parameters = ("x", "y", "hue", "along", "marks")
     of_outputs = ("x", "y", "z", "reference")
@@ -174,7 +174,11 @@ class Plot(Entry):
         for fault, key, message in [
             (set(self.scale_to) & set(self.scale_to.values()), "scale_to", "scales a target."),
             (self.scale_to and self.show != "mean", "scale_to", "applies to means only."),
-            (not (self.scale_reference or self.reference), "scale_reference", "needs `reference`."),
+            (
+                self.scale_reference is False and not self.reference,
+                "scale_reference",
+                "needs `reference`.",
+            ),
             (self.near and not self.best, "near", needs_best),
             (self.near and self.hue, "near", "colours the labels of `best`. Use col, not hue."),
             (self.near and (self.pointwise or self.show == "best"), "near", "needs one best."),

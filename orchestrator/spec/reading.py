@@ -1,5 +1,6 @@
 """From a spec, as a file or a dict, to a validated `Study`."""
 
+import ast
 import json
 import re
 from collections.abc import Collection, Mapping
@@ -100,14 +101,32 @@ def read_cell(
 
 
 def read_reports(
-    spec: Spec, axes: Mapping[str, list[Any]], parameters: list[str], outputs: list[str] | None
-) -> ReportSpec:
-    """Only a spec's expectations and figures, checked against a cube's names."""
+    spec: Spec,
+    axes: Mapping[str, list[Any]],
+    parameters: list[str],
+    outputs: list[str],
+    stored: Mapping[str, Any],
+) -> tuple[ReportSpec, dict[str, str]]:
+    """Only a spec's expectations and figures, checked against a cube's names; and `derive`.
+
+    That is the `stored` spec's, with any names that only the report needs.
+    """
     document = spec_document(spec)
     with document.locating():
         reports = ReportSpec.model_validate(_section(document, ReportSpec))
-        reports.check_names(axes, parameters, outputs)
-        return reports
+        derive = dict(stored.get("derive", {}))
+        given = StudyKeys(experiment="", derive=document.data.get("derive") or {})
+        for name, text in given.derive.items():
+            with entry("derive", name):
+                tree = ast.dump(Formula(text).tree)
+                if name not in (*parameters, *outputs, *stored.get("grid", {})):
+                    derive[name] = text
+                elif name in reports.names_measured & derive.keys() and tree != ast.dump(
+                    Formula(derive[name]).tree
+                ):
+                    raise InputError(f"is stored as {derive[name]}. Give this formula a new name.")
+        reports.check_names(axes, [*parameters, *derive], outputs)
+        return reports, derive
 
 
 def _section(document: Document, model: type[BaseModel]) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,7 @@ class Study:
     written: Written
     rounds: Rounds | None = None
     reach: NDArray[np.int64] | int = 0  # under `rounds`, each point's last replicate
+    unstored: dict[str, Formula] = field(default_factory=dict)  # derived by the report alone
 
     @property
     def slug(self) -> str:
@@ -68,6 +69,21 @@ class Study:
         if self.rounds is None:
             return cells
         return np.asarray(cells & (self.grid.values[self.rounds.over] <= self.reach))
+
+    def storing_only(self, stored: Collection[str]) -> "Study":
+        """The study for a cube that lacks some derived names, which only the report reads."""
+        needed = {*stored, *self.arguments}
+        needed |= {name for f in (self.where, self.spread) if f for name in f.names}
+        for name, formula in reversed(self.derive.items()):
+            needed |= formula.names if name in needed else set()
+        late = {name: formula for name, formula in self.derive.items() if name not in needed}
+        derive = {name: formula for name, formula in self.derive.items() if name in needed}
+        grid = replace(
+            self.grid,
+            fixed={name: value for name, value in self.grid.fixed.items() if name not in late},
+            linked={name: value for name, value in self.grid.linked.items() if name not in late},
+        )
+        return replace(self, grid=grid, derive=derive, unstored=self.unstored | late)
 
     def settling(self, most: bool | int | None) -> "Study":
         """The study with another `settle`. True keeps a number of its own."""
@@ -141,7 +157,7 @@ class Study:
             "description": self.description,
             "experiment": self.experiment,
             "grid": {name: value for name, value in grid.items() if name not in self.derive},
-            "derive": {name: formula.text for name, formula in self.derive.items()},
+            "derive": {name: f.text for name, f in (self.derive | self.unstored).items()},
             "zip": self.zip,
             "where": self.where and self.where.text,
             "spread": self.spread and self.spread.text,

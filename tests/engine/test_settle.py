@@ -105,3 +105,39 @@ def test_the_command_that_a_verdict_gives_has_a_forecast_and_resumes_after_a_kil
     assert "Verdicts: 1 supported." in noisy.command(*command).stdout
     whole = noisy.submit(out="whole.zarr", settle=True)
     assert orchestrator.open_cube(noisy.cube)["y"].equals(whole["y"])
+
+
+def test_a_theorem_can_be_named_after_its_cells_are_settled(noisy):
+    settled = counts(noisy.submit(settle=True))
+    calls()
+    named = {"derive": {"half": "(1 - gap) / 2", "thm": "2 * half"}}
+    named["expect"] = [{"match": "y", "to": "thm", "tolerance": 2, "where": "gap < 0.1"}]
+    asked = orchestrator.report(noisy.cube, spec=named)
+    noisy.study(GRID, **named)
+    ds = noisy.submit()
+    assert counts(ds) == settled and not calls()
+    for report in (asked, orchestrator.report(ds)):
+        assert report.verdicts[0].verdict == "supported"
+        assert report.tables["match_y_to_thm"].data["to"].tolist() == pytest.approx([0.93])
+
+
+def test_a_report_refuses_another_formula_for_a_stored_name(noisy):
+    claims = {"expect": [{"match": "y", "to": "thm"}]}
+    noisy.study(GRID, derive={"thm": "1 - gap"}, **claims)
+    ds = noisy.submit()
+    table = orchestrator.report(ds, spec=claims | {"derive": {"thm": "1-gap"}}).tables[
+        "match_y_to_thm"
+    ]
+    assert "thm" not in table.rounded()
+    with pytest.raises(InputError, match="thm is stored as 1 - gap"):
+        orchestrator.report(ds, spec=claims | {"derive": {"thm": "1 + gap"}})
+
+
+@pytest.mark.parametrize("settle", [None, True])
+def test_reuse_keeps_the_settled_replicates_and_their_looks(noisy, settle):
+    old = noisy.submit(settle=True)
+    calls()
+    new = noisy.submit(out="new.zarr", reuse=noisy.cube, settle=settle)
+    assert counts(new) == counts(old) and not calls()
+    assert new.attrs["rounds"] == old.attrs["rounds"]
+    assert orchestrator.report(new).verdicts == orchestrator.report(old).verdicts

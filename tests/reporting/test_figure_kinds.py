@@ -94,6 +94,22 @@ def test_a_formula_s_line_reads_an_axis_that_has_null(lab):
         assert line.get_ydata() == pytest.approx(constant / line.get_xdata())
 
 
+def test_a_matched_name_is_drawn_unscaled_and_with_its_pole(lab):
+    lab.study(
+        {"gamma": [0.5, 2], "n": 20, "kernel": "linear", "lam": 0, "seed": [0, 1]},
+        "regression",
+        derive={"d": "gamma * n", "thm": "d / abs(n - d)"},
+        expect=[{"match": "risk", "to": "thm"}],
+        figures=[{"name": "it", "x": "gamma", "y": "risk", "reference": "thm", "caption": "Mine"}],
+    )
+    drawn = build_report(lab.submit()).figures["it"]
+    x, y = drawn.draw().axes[0].lines[-1].get_data()
+    away = y < 1e4
+    assert y[away] == pytest.approx(x[away] / abs(1 - x[away]))
+    assert np.nanmax(y) > 1e6
+    assert drawn.caption.startswith("Mine. ")
+
+
 def test_long_formulas_and_labels_stay_within_the_figure():
     long = [" + ".join(f"{k} / (n + {j})" for j in range(9)) for k in (1, 2)]
     ds = cube(

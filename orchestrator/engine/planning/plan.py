@@ -10,7 +10,7 @@ from orchestrator.cube.layout import Status, has_result
 from orchestrator.cube.store import Store, listed
 from orchestrator.engine.planning import identity
 from orchestrator.engine.planning.merging import Conflict, merge, relabelled, stored_region
-from orchestrator.engine.planning.reuse import Reuse, find_reusable
+from orchestrator.engine.planning.reuse import Reuse, find_reusable, matching_cells
 from orchestrator.errors import InputError, counted
 from orchestrator.formulas import Formula
 from orchestrator.locations import Location
@@ -63,11 +63,25 @@ def make_plan(study: Study, store: Store | None, options: Resubmit) -> Plan:
         plan = Plan(study.grid, requested, _unstarted(requested))
     if options.reuse is not None:
         source = Store(options.reuse)
+        _request_added(study, plan, source)
         wanted = (plan.status == Status.PENDING.value) & ~_redone(plan.grid, options)
         plan.reuse = find_reusable(study, plan.grid, wanted, source, options.accept_code_change)
         plan.accepted = sorted({*plan.accepted, *plan.reuse.accepted})
         plan.notes += filter(None, [source.damage])
     return plan
+
+
+def _request_added(study: Study, plan: Plan, source: Store) -> None:
+    """The replicates that rounds added to the source are wanted here too, done or not."""
+    if (rounds := study.rounds) is None:
+        return
+    axis = list(plan.grid.axes).index(rounds.over)
+    added = plan.requested.any(axis, keepdims=True) & (plan.grid.values[rounds.over] > rounds.after)
+    added = np.flatnonzero(added & (plan.status == Status.SKIPPED.value))
+    asked = np.flatnonzero(source.health.status != Status.SKIPPED.value)
+    cells, _ = matching_cells(study, plan.grid, added, source, asked)
+    plan.requested = np.array(plan.requested)
+    plan.requested.flat[cells], plan.status.flat[cells] = True, Status.PENDING
 
 
 def _unstarted(requested: Mask) -> NDArray[np.int8]:

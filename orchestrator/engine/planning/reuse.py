@@ -43,7 +43,7 @@ def find_reusable(study: Study, grid: Grid, wanted: Mask, source: Store, accept:
     if clashes := set(grid.names) & {*source.outputs, *source.dimensions}:
         raise InputError(f"--reuse {source.path} has an output {min(clashes)}, a parameter here.")
     done = np.flatnonzero(source.health.status == Status.DONE.value)
-    ours, theirs = _matches(study, grid, np.flatnonzero(wanted), source, done)
+    ours, theirs = matching_cells(study, grid, np.flatnonzero(wanted), source, done)
     cell_run = source.read("cell_run")
     current = np.ones(theirs.size, bool)
     if not accept:
@@ -62,7 +62,7 @@ def find_reusable(study: Study, grid: Grid, wanted: Mask, source: Store, accept:
     return Reuse(source, ours, values, accepted, int(np.count_nonzero(~current)))
 
 
-def _matches(
+def matching_cells(
     study: Study, grid: Grid, wanted: Cells, source: Store, done: Cells
 ) -> tuple[Cells, Cells]:
     """Pairs of cells, in this cube and in the source, that have the same arguments."""

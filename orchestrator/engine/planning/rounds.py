@@ -8,6 +8,7 @@ import numpy as np
 from orchestrator.cube.store import Store
 from orchestrator.engine.planning.merging import as_stored
 from orchestrator.errors import InputError
+from orchestrator.locations import Location
 from orchestrator.spec.rounds import Rounds
 from orchestrator.spec.study import Study
 
@@ -15,12 +16,20 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def first_round(study: Study, store: Store | None) -> Study:
-    """A cube keeps its rounds' replicates and limits, whether or not this submit adds to them."""
+def first_round(study: Study, store: Store | None, reused: Location | None = None) -> Study:
+    """A cube keeps its rounds' replicates and limits, whether or not this submit adds to them.
+
+    One that has no rounds takes those of the cube whose cells it reuses.
+    """
     if study.reports.settle and not study.reports.expect:
         raise InputError("There is no claim to settle. List some in the study, under `expect`.")
     own = {name: labels.tolist() for name, labels in study.grid.axes.items()}
     rounds = None if store is None else Rounds.stored(store.attrs, own)
+    if rounds is None and reused is not None:
+        zipped = {name for group in study.zip for name in group}
+        rounds = Rounds.stored(Store(reused).attrs, {k: own[k] for k in own.keys() - zipped})
+    if store is not None:
+        study = study.storing_only([*store.grid.names, *store.outputs, *store.dimensions])
     over, settle = study.reports.over, study.reports.settle
     labels = study.grid.axes.get(over or "")
     if labels is None or labels.dtype.kind != "i" or any(over in group for group in study.zip):

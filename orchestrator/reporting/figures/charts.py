@@ -193,12 +193,20 @@ def fitted_slope(fields: Fields, at: Position) -> str:
     return signed(f"{slope:.{places}f}{margin}")
 
 
-def with_path(line: Curve, parameters: Fields, plot: Plot) -> Curve:
+@dataclass(frozen=True)
+class Operands:
+    """The `parameters` that a formula and the x read, directly or through the names in `derive`."""
+
+    parameters: Fields
+    derive: dict[str, Formula]
+
+
+def with_path(line: Curve, operands: Operands, plot: Plot) -> Curve:
     """A formula's line with its path between the labels, where its peaks and poles may lie.
 
-    Just one of the `parameters` that it and the x read may move: nothing says how two would.
+    Just one of its parameters may move: nothing says how two would.
     """
-    labels = {name: np.unique(pick(field, line.at)) for name, field in parameters.items()}
+    labels = {name: np.unique(pick(field, line.at)) for name, field in operands.parameters.items()}
     moving = [name for name, values in labels.items() if values.size > 1]
     if len(moving) != 1 or moving[0] not in Formula(plot.x).names:
         return line
@@ -209,6 +217,8 @@ def with_path(line: Curve, parameters: Fields, plot: Plot) -> Curve:
 
     def values_of(formula: Formula, places: Array) -> Array:
         at = {name: values[0] for name, values in labels.items()} | {moving[0]: places}
+        for name, step in operands.derive.items():
+            at[name] = step.evaluate(at)
         return np.full(len(places), formula.evaluate(at), np.float64)
 
     places = _around_turns(_between(ends, "x" in plot.log), lambda at: values_of(y_formula, at))

@@ -18,7 +18,7 @@ from orchestrator.reporting.figures.panels import ChartBuilder
 from orchestrator.reporting.figures.placement import Arrangement, place
 from orchestrator.reporting.figures.series import CurveSet, compute_series
 from orchestrator.reporting.labels import Labeller
-from orchestrator.reporting.text.pieces import own_words, plain
+from orchestrator.reporting.text.pieces import own_sentence
 from orchestrator.spec.plots import Plot
 from orchestrator.spec.reports import Rate
 
@@ -167,7 +167,7 @@ def _caption(
     roles, words = placement.roles, labeller.words
     settings = ", ".join(filter(None, [labeller.describe(at), plot.where]))
     subject = _subject(plot, placement, labeller)
-    sentences = [plain(own_words(plot.caption or "")), f"{subject}{settings and f' ({settings})'}."]
+    sentences = [own_sentence(plot.caption), f"{subject}{settings and f' ({settings})'}."]
     exact = [t for t in series.theories if t.exact and plot.kind == "curves"]
     if "replicates" in data and not roles.exact:
         barred = bool(exact) or not is_numeric(series.curves[plot.y[0]]["x"])

@@ -154,7 +154,8 @@ class ChartBuilder:
 
     def _curve(self, text: str, fields: Fields, at: Position, style: LineStyle) -> Curve:
         curve = read_curve(text, fields, at, style, self.plot, self._categories)
-        return with_path(curve, self.series.formulas.get(text, {}), self.plot)
+        operands = self.series.formulas.get(text)
+        return with_path(curve, operands, self.plot) if operands else curve
 
     def _axis_label(self, name: str, own: str | None) -> str:
         return self.labeller.name(name) if own is None else mathtext_or_literal(own)

@@ -1,7 +1,7 @@
 """The numbers that a figure shows, on the cube's own axes: means, or the replicates themselves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from orchestrator.analysis.roles import Fields, Roles
 from orchestrator.analysis.scope import RISK_TOL, Scope
 from orchestrator.errors import InputError
 from orchestrator.formulas import CONSTANTS, Formula
+from orchestrator.reporting.figures.charts import Operands
 from orchestrator.reporting.figures.placement import NEAR, Arrangement
 from orchestrator.reporting.figures.theories import (
     Theory,
@@ -40,12 +41,12 @@ MAX_DOTS = 200_000
 class CurveSet:
     """`curves` has for each y: x, value, se, low, high, replicates, flags and maybe slopes.
 
-    `formulas` has, for each line that is a formula of parameters, those that it and the x read.
+    `formulas` has the lines that are formulas of parameters.
     """
 
     curves: dict[str, Fields]
     theories: list[Theory]
-    formulas: dict[str, Fields] = field(default_factory=dict)
+    formulas: dict[str, Operands] = field(default_factory=dict)
 
 
 def compute_series(
@@ -71,7 +72,7 @@ def _curves(scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Ra
         pairs, shapes = [("", plot.y[0])], {"": line}
     slopes = plot.slopes
     if slopes is None:
-        of_rates = plot.near or (shapes and plot.scale_reference)
+        of_rates = plot.near or (shapes and plot.scale_reference is not False)
         slopes = plot.log == "xy" and bool(of_rates) and plot.band != "quantiles"
 
     first = scope.values(plot.y[0])
@@ -109,16 +110,26 @@ def _curves(scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Ra
             _check_constant("reference", fields["value"], curves[target]["value"])
         else:
             fields = measure(text)
-        exact = text not in shapes or not plot.scale_reference
+        exact = text not in shapes or plot.scale_reference is False
         theories.append(Theory(text, target, exact, fields))
 
     formulas = {}
     if plot.kind == "curves" and plot.show != "local_slope" and is_numeric(curves[plot.y[0]]["x"]):
         for text in [*plot.reference, *(plot.y if plot.show == "mean" else ())]:
             if not is_measured(scope, text):
-                read = (Formula(text).names | Formula(plot.x).names) & scope.parameters.keys()
-                formulas[text] = {n: at_best(xr.DataArray(scope.parameters[n])) for n in read}
+                formulas[text] = _operands(scope, text, plot.x, at_best)
     return CurveSet(curves, theories, formulas)
+
+
+def _operands(
+    scope: Scope, text: str, x: str, at_best: Callable[[xr.DataArray], xr.DataArray]
+) -> Operands:
+    read, steps = {*Formula(text).names, *(of_x := Formula(x).names)}, dict[str, Formula]()
+    for name, formula in reversed([*scope.derive.items()]):
+        if name in read - of_x and formula.names <= {*scope.parameters, *CONSTANTS}:
+            read, steps = read - {name} | formula.names, {name: formula} | steps
+    known = scope.parameters
+    return Operands({n: at_best(xr.DataArray(known[n])) for n in read & known.keys()}, steps)
 
 
 def _with_errors(scope: Scope, fields: Fields, errors: xr.DataArray) -> Fields:

@@ -29,7 +29,7 @@ from orchestrator.reporting.tables.table import (
     Table,
     label_in,
 )
-from orchestrator.reporting.text.pieces import own_words, plain
+from orchestrator.reporting.text.pieces import own_sentence
 from orchestrator.spec.plots import Pivot
 
 MAX_ROWS, MAX_COLUMNS = 10_000, 50
@@ -162,7 +162,7 @@ def _caption(
         subject += f", over {f'{least:,} to ' * (least < most)}{counted(most, 'replicate')}"
         errors = {"se": ", ± one standard error", "interval": ", with 95% intervals", "none": ""}
         subject += errors[entry.error] * (most > 1)
-    sentences = [plain(own_words(entry.caption or "")), f"{subject}."]
+    sentences = [own_sentence(entry.caption), f"{subject}."]
     if roles.best:
         unit = f"Each {words(str(entry.along))}" if entry.pointwise else "Each"
         best, first = words(roles.best), words(entry.output[0])

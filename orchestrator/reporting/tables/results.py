@@ -64,6 +64,9 @@ def expectation_tables(judgement: Judgement, caption: str) -> list[Table]:
             name, sides = f"match {entry.match} to {entry.to}", {"mean": "mean", "matched to": "to"}
         else:
             name, sides = f"order of {entry.lower}", {"mean": "mean", "to beat": "than"}
+        for side in entry.sides if isinstance(entry, Bound | Match) else ():
+            if side not in fields["verdict"].dims:  # a derived name would have two columns
+                columns.pop(Name(side), None)
         columns |= {heading: _number(data, key) for heading, key in sides.items()}
         gap = "excess" if isinstance(entry, Lower) else "difference"
         columns[f"{gap} ± s.e."] = _with_error(data, "difference", "se")

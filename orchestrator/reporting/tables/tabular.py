@@ -17,6 +17,7 @@ ROOM, SMALL_ROOM, SMALLEST_ROOM, PAGE_LINES = 32.5, 38.0, 42.0, 36
 GAP, SMALL_GAP = 1.2, 0.8
 TIGHT = rf"\setlength{{\tabcolsep}}{{{SMALL_GAP / 2}em}}"
 WIDEST_CELL, MOST_LINES = 18.0, 16
+_BREAK = re.compile(r"(?<!=)\s+(?!=|(?<=[a-z] )\d\b)")  # not within "n = 10" or "Theorem 1"
 _END = r"\end{tabular}"
 
 Lines = list[Text]
@@ -133,7 +134,7 @@ def _wrapped(text: Text, room: float) -> Lines:
 def _words(text: Text) -> Iterator[Text]:
     words: Lines = [()]
     for piece in text:
-        parts = [piece] if isinstance(piece, Math) else re.split(r"\s+", piece)
+        parts = [piece] if isinstance(piece, Math) else _BREAK.split(piece)
         first, *others = (Numbers(part) if isinstance(piece, Numbers) else part for part in parts)
         words[-1:] = [(*words[-1], first), *((part,) for part in others)]
     for word in filter(any, words):

@@ -68,6 +68,12 @@ def own_words(text: str) -> Text:
     return between_dollars(text) if is_mathtext(text) else (text,)
 
 
+def own_sentence(text: str | None) -> str:
+    """A study's own caption, with a full stop before our words follow it."""
+    words = plain(own_words(text or "")).strip()
+    return words if not words or words[-1] in ".?!:" else f"{words}."
+
+
 def between_dollars(mathtext: str) -> Text:
     parts = enumerate(re.split(r"(?<!\\)\$", mathtext))
     return tuple(Math(part) if i % 2 else part.replace(r"\$", "$") for i, part in parts if part)
