@@ -115,15 +115,13 @@ def read_reports(
     with document.locating():
         reports = ReportSpec.model_validate(_section(document, ReportSpec))
         derive = dict(stored.get("derive", {}))
-        given = StudyKeys(experiment="", derive=document.data.get("derive") or {})
-        for name, text in given.derive.items():
+        given = {"experiment": "", "derive": document.data.get("derive") or {}}
+        for name, text in StudyKeys.model_validate(given).derive.items():
             with entry("derive", name):
-                tree = ast.dump(Formula(text).tree)
+                new, old = (ast.dump(Formula(each).tree) for each in (text, derive.get(name, text)))
                 if name not in (*parameters, *outputs, *stored.get("grid", {})):
                     derive[name] = text
-                elif name in reports.names_measured & derive.keys() and tree != ast.dump(
-                    Formula(derive[name]).tree
-                ):
+                elif name in reports.names_measured and new != old:
                     raise InputError(f"is stored as {derive[name]}. Give this formula a new name.")
         reports.check_names(axes, [*parameters, *derive], outputs)
         return reports, derive
