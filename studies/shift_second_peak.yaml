@@ -15,7 +15,8 @@ grid:
   tol: 1e-3
 derive:
   solver: "'auto' if n <= 5000 else 'nystrom' if degree == 2 else 'blockwise'"
-where: n <= 5000 or (seed == 0 and (degree != 3 or n <= 10_000))
+# Nearer to the 39,711 cubic features, one solve at a higher degree takes over half an hour.
+where: n <= 5000 or (seed == 0 and (degree == 2 or n <= (10_000 if degree == 3 else 20_000)))
 labels: {bias2: squared bias}
 figures:
   - {name: peaks, x: n, y: variance, hue: degree, log: xy, band: none}

@@ -33,6 +33,9 @@ from orchestrator.spec.study import Study
 
 _GRACE_SECONDS = 3
 
+# These are made of rounding errors, which depend on the other cells of a call.
+_ESTIMATES = ("solver_error", "numerical_error", "theory_error")
+
 
 @dataclass(frozen=True)
 class Replay:
@@ -152,15 +155,18 @@ def _shown(value: Any) -> str:
 
 
 def _differing(study: Study, stored: dict[str, Any], outputs: dict[str, Any]) -> list[str]:
-    """A built-in must agree to its solver's tolerance. `solver_error` is rounding noise."""
+    """A built-in must agree to its solver's tolerance, and the risk's parts beside their sum."""
     built_in = isinstance(study.program.experiment, str)
     tolerance = 100 * study.grid.fixed.get("tol", TOL) if built_in else 1e-9
-    return [
-        name
-        for name in dict.fromkeys([*outputs, *stored])
-        if not (built_in and name == "solver_error")
-        and not _agree(outputs.get(name, np.nan), stored.get(name, np.nan), tolerance)
-    ]
+    differing = []
+    for name in dict.fromkeys([*outputs, *stored]):
+        now, before = outputs.get(name, np.nan), stored.get(name, np.nan)
+        if built_in and name in ("bias2", "variance", "risk_se"):  # one may be only rounding
+            risk = np.nan_to_num(stored.get("risk", 0), posinf=0)
+            now, before = now + tolerance * risk, before + tolerance * risk
+        if not (built_in and name in _ESTIMATES) and not _agree(now, before, tolerance):
+            differing.append(name)
+    return differing
 
 
 def _agree(now: Any, stored: Any, tolerance: float) -> bool:
