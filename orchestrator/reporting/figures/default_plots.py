@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from orchestrator.analysis.axes import is_numeric
 from orchestrator.analysis.caveats import ERRORS
-from orchestrator.analysis.resampling import Array
+from orchestrator.analysis.resampling import Array, mean_and_count
 from orchestrator.analysis.scope import Scope
 from orchestrator.errors import InputError
 from orchestrator.reporting.figures.theories import is_measured
@@ -68,10 +69,16 @@ def _against_main_axis(
     free.sort(key=lambda dim: (dim != "n", not is_numeric(scope.data[dim]), -sizes[dim]))
     x = None if x in (keys.get("best"), keys.get("hue")) else x
     if x := x or next(iter(free), None) or keys.pop("hue", None):
-        means = np.array([scope.values(y).mean(over or []) for y in ys])
+        # xarray's mean would copy the whole grid, however sparse, to skip its NaN.
+        with np.errstate(invalid="ignore"):
+            means = np.array([_means(scope.values(y), over) for y in ys])
         log = "x" * _is_wide(scope.parameter(x).values, 15)
         log += "y" * _is_wide(means[np.isfinite(means)], 30)
         yield Plot.model_validate(keys | {"x": x, "y": ys, "log": log or "none"})
+
+
+def _means(values: xr.DataArray, over: str | None) -> Array:
+    return mean_and_count(values.transpose(..., over).values)[0] if over else values.values
 
 
 def _is_wide(values: Array, ratio: float) -> bool:
