@@ -32,6 +32,12 @@ def numerical_errors(scope: Scope, text: str) -> xr.DataArray:
     return scope.marks.copy(data=errors)
 
 
+def mean_error(errors: xr.DataArray, over: str | None) -> xr.Variable:
+    """The numerical error of a mean, from those of its replicates that have a known one."""
+    known = errors.where(np.isfinite(errors))
+    return (known.sum(over or []) / known.count(over or []).clip(1)).variable
+
+
 def _relative_error(scope: Scope, output: str) -> Array | float:
     """At the cells that are done. The errors themselves, choices and counts have none."""
     values, is_risk = scope.read(output), re.search("risk|bias|variance|error", output)

@@ -20,17 +20,23 @@ from orchestrator.analysis.axes import (
 )
 from orchestrator.analysis.decisions import Decision, Limit, Reason
 from orchestrator.analysis.intervals import RISK, student
-from orchestrator.analysis.rates import NO_VALUES, PROBLEMS, TOO_FEW_SIZES, rate_fields
-from orchestrator.analysis.resampling import Array, mean_and_count
+from orchestrator.analysis.rates import (
+    NO_VALUES,
+    PROBLEMS,
+    ROUNDING,
+    TOO_FEW_SIZES,
+    Leeway,
+    rate_fields,
+)
+from orchestrator.analysis.resampling import Array
 from orchestrator.analysis.roles import WINDOW, Fields, Roles
 from orchestrator.analysis.scope import Mark, Scope
 from orchestrator.analysis.sides import NONE, Measured, Replicates, cell_numbers
-from orchestrator.analysis.tails import Tail, is_unbounded, one_signed
+from orchestrator.analysis.tails import is_unbounded
 from orchestrator.analysis.verdicts import Advice, Finding, Judgement, Outcome, Shortfall
 from orchestrator.errors import InputError
 from orchestrator.spec.reports import Rate
 
-ROUNDING = 1e-9
 SLIGHT_BEND = 0.05
 MARGIN = 1.1
 
@@ -39,8 +45,9 @@ def judge_rate(scope: Scope, rate: Rate) -> Judgement:
     """One verdict for each curve."""
     (measured,), roles = Measured.of(scope, rate.rate), scope.roles(rate.best, rate.along)
     values, cells = measured.values, cell_numbers(scope)
-    raw = rate_fields(values, scope.parameter(rate.along), roles, pointwise=rate.pointwise)
-    weights = raw.pop("weight")
+    sizes = scope.parameter(rate.along)
+    raw = rate_fields(values, sizes, roles, pointwise=rate.pointwise, errors=measured.errors)
+    weights, halves = raw.pop("weight"), raw.pop("half")
     fields = roles.labelled(raw, values)
     for key in ("exponent", "rival") if rate.rival else ("exponent",):
         fields[key] = fields["slope"].copy(data=_exponents(scope, rate, key, roles, fields))
@@ -54,9 +61,8 @@ def judge_rate(scope: Scope, rate: Rate) -> Judgement:
         sample = Replicates.of([measured] * asked.sum(), own[asked], paired=False)
         fit = _numbers(fields, position) | {"tolerance": rate.tolerance, "side": rate.side}
         at, here = labels_at(values, position), tuple(position.values())
-        limits = [_limit(fit, sample, weight[asked], sign, roles) for sign in (1, -1)]
-        fit["high"], fit["low"] = limits[0].at().item(), -limits[1].at().item()
-        fields["low"].values[here], fields["high"].values[here] = fit["low"], fit["high"]
+        half = float(pick(halves, position))
+        limits = [_limit(fit, half, sample, weight[asked], sign, roles) for sign in (1, -1)]
         found = _finding(scope, rate, fit, sample, limits, at)
         if fit.pop("problem") != NO_VALUES:
             found.notes += _curve_notes(rate, fit, found.outcome, int(asked.sum()))
@@ -73,18 +79,11 @@ def judge_rate(scope: Scope, rate: Rate) -> Judgement:
 
 
 def _limit(
-    fit: dict[str, Any], sample: Replicates, weights: Array, sign: int, roles: Roles
+    fit: dict[str, Any], half: float, sample: Replicates, weights: Array, sign: int, roles: Roles
 ) -> Limit:
-    """The upper limit of `sign` times the slope. A tail can raise a mean, and an error move it."""
-    values, risk, count = sample.values[:, 0], RISK / roles.looks, np.array([fit["replicates"]])
-    tail, means, half = Tail.of(values), mean_and_count(values)[0], fit["high"] - fit["slope"]
-    raises = sign * weights > -ROUNDING
-    index = tail.index * raises
-    worst = np.argmax(index + is_unbounded(index, tail.count, risk))
-    hidden = tail.allowance(risk, index * one_signed(values))
-    rises = np.abs(weights) * raises * np.log1p(hidden / means)
-    errors = mean_and_count(np.where(np.isinf(sample.errors), np.nan, sample.errors)[:, 0])[0]
-    moves = sign * weights * np.log(np.maximum(1 + np.where(raises, 1, -1) * errors / means, 0))
+    """The upper limit of `sign` times the slope."""
+    leeway = Leeway.of(sample.values[:, 0], sample.errors[:, 0], sign * weights[None], roles)
+    risk, count = RISK / roles.looks, np.array([fit["replicates"]])
 
     def sampling(n: Array) -> Any:
         shrunk = np.sqrt(count / n) * student(n, roles.looks) / student(count, roles.looks)
@@ -92,12 +91,12 @@ def _limit(
 
     return Limit(
         sampling,
-        lambda index, n: is_unbounded(index, np.maximum(n, tail.count[worst]), risk),
+        lambda index, n: is_unbounded(index, np.maximum(n, leeway.count), risk),
         count,
         np.array([fit["se"]]),
-        index[[worst]],
-        np.sqrt(np.nansum(rises**2, keepdims=True)),
-        np.nansum(moves, keepdims=True),
+        leeway.index,
+        leeway.allowance,
+        leeway.error,
     )
 
 

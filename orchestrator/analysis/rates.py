@@ -1,25 +1,29 @@
 """Power laws: the least-squares slope of log mean against log size."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.axes import is_numeric, parameter
-from orchestrator.analysis.intervals import estimate
+from orchestrator.analysis.intervals import RISK, estimate
 from orchestrator.analysis.resampling import (
     Array,
     choose,
     is_dominated,
+    mean_and_count,
     resample,
     resample_pointwise,
 )
 from orchestrator.analysis.roles import WINDOW, Fields, Roles, as_dataset, find_roles
-from orchestrator.analysis.tails import is_heavy
+from orchestrator.analysis.tails import Tail, is_heavy, is_unbounded, one_signed
 from orchestrator.errors import InputError
 
 WINDOWS = 5
+ROUNDING = 1e-9
 PROBLEMS = (
     "",
     "there are no values",
@@ -74,7 +78,7 @@ def fit_rate(
     values, roles = find_roles(values, over, best, along)
     raw = rate_fields(values, parameter(values, along), roles, pointwise=pointwise)
     fields = roles.labelled(raw, values)
-    del fields["weight"]
+    del fields["weight"], fields["half"]
     fields["problem"] = fields["problem"].copy(data=np.array(PROBLEMS)[fields["problem"].values])
     return as_dataset({name: field for name, field in fields.items() if WINDOW not in field.dims})
 
@@ -85,17 +89,20 @@ def rate_fields(
     roles: Roles,
     windows: int = WINDOWS,
     pointwise: bool = False,
+    errors: xr.DataArray | None = None,
 ) -> Fields:
     """`fit_rate`'s results, and local_* slopes in up to `windows` runs of neighbouring sizes.
 
-    The slope is the sum of each size's `weight` times its log mean.
+    The slope is the sum of each size's `weight` times its log mean, and its noise is ± `half`.
+    Given the values' numerical `errors`, the intervals allow for those and for tails, as a
+    verdict's does.
     """
     if not is_numeric(sizes):
         raise InputError(f"{sizes.name or 'It'} is not a number, so there is no slope along it.")
     if roles.over in sizes.dims:
         raise InputError(f"The size changes with {roles.over}, so the means have no one size.")
 
-    def statistic(stack: Array, size_stack: Array) -> dict[str, Array]:
+    def statistic(stack: Array, size_stack: Array, error_stack: Array) -> dict[str, Array]:
         if pointwise:
             choice, means = resample_pointwise(stack)
             tuned = {n: f.reshape(means.mean.shape) for n, f in roles.chosen(choice).items()}
@@ -118,9 +125,15 @@ def rate_fields(
             roles=roles,
         )
         low, high, local = slopes - half, slopes + half, np.s_[:, 3:-1]
+        if errors is not None:
+            own = np.take_along_axis(error_stack, index[..., None], 1)[:, 0]
+            spanned = np.where(spans, weights[:, :-1], np.nan)
+            low[:, :-1] -= Leeway.of(means.values, own, -spanned, roles).total
+            high[:, :-1] += Leeway.of(means.values, own, spanned, roles).total
         return {
             "slope": slopes[:, 0],
             "se": se[:, 0],
+            "half": half[:, 0],
             "low": low[:, 0],
             "high": high[:, 0],
             "intercept": (log_mean - slopes[:, :1] * log_x).sum(-1) / used.sum(-1),
@@ -141,7 +154,43 @@ def rate_fields(
             "local_high": high[local],
         } | tuned
 
-    return roles.apply(statistic, values, sizes)
+    return roles.apply(statistic, values, sizes, xr.DataArray(0.0) if errors is None else errors)
+
+
+@dataclass(frozen=True)
+class Leeway:
+    """How far slopes may rise beyond their noise, as arrays of (..., span).
+
+    A tail can raise the means by `allowance`, and numerical `error` can move them. The heaviest
+    tail that would raise the slope has this `index`, from `count` replicates.
+    """
+
+    allowance: Array
+    error: Array
+    index: Array
+    count: Array
+    total: Array
+
+    @classmethod
+    def of(cls, values: Array, errors: Array, weights: Array, roles: Roles) -> Self:
+        """From `values` and `errors` of (..., size, replicate).
+
+        `weights` are (..., span, size), and NaN at the sizes that a span leaves out.
+        """
+        values, errors = values[..., None, :, :], errors[..., None, :, :]
+        tail, means, risk = Tail.of(values), mean_and_count(values)[0], RISK / roles.looks
+        raises = weights > -ROUNDING
+        index = tail.index * raises
+        hidden = tail.allowance(risk, index * one_signed(values))
+        rises = np.abs(weights) * raises * np.log1p(hidden / means)
+        errors = mean_and_count(np.where(np.isinf(errors), np.nan, errors))[0]
+        moves = weights * np.log(np.maximum(1 + np.where(raises, 1, -1) * errors / means, 0))
+        allowance, error = np.sqrt(np.nansum(rises**2, -1)), np.nansum(moves, -1)
+        unbounded = is_unbounded(index, tail.count, risk)
+        worst = np.argmax(index + unbounded, -1, keepdims=True)
+        total = np.where(unbounded.any(-1), np.inf, allowance + error)
+        index, count = (np.take_along_axis(a, worst, -1)[..., 0] for a in (index, tail.count))
+        return cls(allowance, error, index, count, total)
 
 
 def _problem(x: Array, mean: Array, used: Array) -> Array:

@@ -18,6 +18,7 @@ from orchestrator.spec.plots import Plot
 PALETTE_SIZE = 8
 Form = Literal["line", "points", "dots", "bars"]
 PATH_POINTS = 400
+LOPSIDED = 1.5  # beyond this ratio of an interval's sides, a legend gives its ends
 ZOOMS, MAX_TURNS = 6, 20
 
 
@@ -187,9 +188,13 @@ def scale_factor(curve: Curve, target: Curve, first_only: bool = False) -> float
 def fitted_slope(fields: Fields, at: Position) -> str:
     if "slope" not in fields or not np.isfinite(slope := pick(fields["slope"], at)):
         return ""
-    half = pick(fields["slope_high"], at) - slope
-    places = 3 if 1e-9 < half < 0.01 else 2
-    margin = f" ± {max(half, 0.001):.{places}f}" if 1e-9 < half < np.inf else ""
+    low, high = pick(fields["slope_low"], at), pick(fields["slope_high"], at)
+    least, half = sorted([slope - low, high - slope])
+    places, margin = 3 if 1e-9 < half < 0.01 else 2, ""
+    if half == np.inf or half > max(LOPSIDED * least, 0.01):
+        margin = f" [{low:.2f}, {high:.2f}]".replace("inf", "∞").replace("-", "−")
+    elif half > 1e-9:
+        margin = f" ± {max(half, 0.001):.{places}f}"
     return signed(f"{slope:.{places}f}{margin}")
 
 

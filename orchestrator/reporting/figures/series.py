@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from orchestrator.analysis.axes import is_numeric
-from orchestrator.analysis.caveats import ABSENT, flag_counts, numerical_errors
+from orchestrator.analysis.caveats import ABSENT, flag_counts, mean_error, numerical_errors
 from orchestrator.analysis.means import best_fields, mean_fields, tune
 from orchestrator.analysis.rates import rate_fields
 from orchestrator.analysis.resampling import Array
@@ -86,19 +86,19 @@ def _curves(scope: Scope, plot: Plot, placement: Arrangement, rates: Sequence[Ra
 
     def measure(text: str) -> Fields:
         values, x, own = scope.values(text), scope.parameter(plot.x), roles
-        marks = at_best(scope.marks_for(values))
+        marks, errors = at_best(scope.marks_for(values)), numerical_errors(scope, text)
         fields = {"x": at_best(x)} | tuned
         # Only the interval of the mean that chose the label allows for the choice.
         chooses = text == plot.y[0] and not plot.near and plot.band != "quantiles"
         if roles.best and not chooses and plot.show != "best":
-            values, x = at_best(values), fields["x"]
+            values, errors, x = at_best(values), at_best(errors), fields["x"]
             own = replace(roles, best=None)
         fields |= flag_counts(marks, [roles.over, *([roles.along] * (plot.show != "mean"))])
-        fields |= _statistic(scope, plot, values, x, own)
+        fields |= _statistic(scope, plot, values, errors, x, own)
         if plot.show == "mean" and plot.band != "quantiles":
-            fields |= _with_errors(scope, fields, at_best(numerical_errors(scope, text)))
+            fields |= _with_errors(scope, fields, at_best(errors))
         if slopes and text in plot.y and plot.show == "mean" and is_numeric(x):
-            fields |= _slopes(values, x, own, placement.x)
+            fields |= _slopes(values, errors, x, own, placement.x)
         _check_constant("x", fields["x"], fields["value"])
         return fields
 
@@ -135,8 +135,7 @@ def _operands(
 def _with_errors(scope: Scope, fields: Fields, errors: xr.DataArray) -> Fields:
     """The bands widened by the numerical error. A point is flagged if that is large, or unknown."""
     over = [scope.replicates] if scope.replicates else []
-    known = errors.where(np.isfinite(errors))
-    mean = (known.sum(over) / known.count(over).clip(1)).variable
+    mean = mean_error(errors, scope.replicates)
     is_rough = mean > scope.parameters.get("risk_tol", RISK_TOL) * abs(fields["value"].variable)
     is_rough = is_rough | (errors == np.inf).any(over).variable
     return {
@@ -167,7 +166,12 @@ def _quantiles(stack: Array) -> dict[str, Array]:
 
 
 def _statistic(
-    scope: Scope, plot: Plot, values: xr.DataArray, x: xr.DataArray, roles: Roles
+    scope: Scope,
+    plot: Plot,
+    values: xr.DataArray,
+    errors: xr.DataArray,
+    x: xr.DataArray,
+    roles: Roles,
 ) -> Fields:
     common = ("replicates", "dominated", *["heavy_tail"] * (plot.show != "best"))
     if plot.band == "quantiles":
@@ -188,19 +192,21 @@ def _statistic(
         ends = {"low": low.where(several), "high": high.where(several)}
         return {"value": value, **ends} | {name: best[name] for name in common}
     if plot.show == "slope":
-        fit = rate_fields(values, scope.parameter(str(plot.along)), roles, windows=1)
+        fit = rate_fields(values, scope.parameter(str(plot.along)), roles, 1, errors=errors)
         return {"value": fit["slope"]} | {n: fit[n] for n in ("se", "low", "high", *common)}
-    fit = rate_fields(values, x, roles, LOCAL_SLOPES)
+    fit = rate_fields(values, x, roles, LOCAL_SLOPES, errors=errors)
     local = {name: fit[f"local_{name}"] for name in ("se", "low", "high")}
     middle = abs(fit["local_from"] * fit["local_to"]) ** 0.5
     return {"x": middle, "value": fit["local_slope"], **local} | {n: fit[n] for n in common}
 
 
-def _slopes(values: xr.DataArray, x: xr.DataArray, roles: Roles, along: str) -> Fields:
+def _slopes(
+    values: xr.DataArray, errors: xr.DataArray, x: xr.DataArray, roles: Roles, along: str
+) -> Fields:
     pointwise = bool(roles.best and not roles.along)
     if pointwise or not roles.best:  # else leaving out zero could change the best label
         values = values.where(x != 0)
-    fit = rate_fields(values, x, replace(roles, along=along), 1, pointwise)
+    fit = rate_fields(values, x, replace(roles, along=along), 1, pointwise, errors)
     return {"slope": fit["slope"], "slope_low": fit["low"], "slope_high": fit["high"]}
 
 

@@ -101,15 +101,18 @@ def _results(scope: Scope, entry: Pivot, roles: Roles) -> tuple[dict[str, Fields
     choice: Fields = {}
     for output in entry.output:
         values, own = scope.values(output), roles
-        marks = scope.marks_for(values)
+        marks, errors = scope.marks_for(values), caveats.numerical_errors(scope, output)
         sizes = scope.parameter(entry.along) if entry.along else None
         if choice:
-            values, own = roles.at_best(values, choice), replace(roles, best=None)
+            values, errors = roles.at_best(values, choice), roles.at_best(errors, choice)
+            own = replace(roles, best=None)
             sizes = None if sizes is None else roles.at_best(sizes, choice)
         if sizes is None:
             raw = mean_fields(values, own)
+            error = caveats.mean_error(own.at_best(errors, raw), roles.over)
+            raw |= {"low": raw["low"] - error, "high": raw["high"] + error}
         else:
-            raw = rate_fields(values, sizes, own, 1, entry.pointwise and bool(own.best))
+            raw = rate_fields(values, sizes, own, 1, entry.pointwise and bool(own.best), errors)
         choice = choice or raw
         used, inner = roles.at_best(marks, choice), [roles.over, roles.along]
         keys = ("slope" if entry.along else "mean", "se", "low", "high", "replicates")

@@ -185,7 +185,8 @@ class Precision:
         return f"{self.number(value)} ± {f'{error:.1e}' if self.scientific else self.number(error)}"
 
     def interval(self, low: float, high: float) -> str:
-        return f"{self.number(low)} to {self.number(high)}" if low < high else ""
+        ends = f"{self.number(low)} to {self.number(high)}".replace("inf", "∞")
+        return ends if low < high else ""
 
 
 def _decade(value: float) -> int:
