@@ -47,7 +47,7 @@ class Weighting:
     needs: Collection[str]  # the `RATIOS` that it reads
 
     def at(self, X: FloatArray, ratios: dict[str, FloatArray]) -> FloatArray:
-        weights = np.asarray(call_with_named(self.function, X.copy(), **ratios), np.float64)
+        weights = np.asarray(self.function(X, **ratios), np.float64)
         if weights.shape not in ((), (len(X),)) or not 0 <= weights.min() <= weights.max() < np.inf:
             raise InputError("weights must be one number a row, finite and at least 0.")
         return np.full(len(X), weights)
@@ -64,7 +64,12 @@ def _evaluate(formula: Expression, X: FloatArray, **ratios: FloatArray) -> Float
 
 def _own(function: Callable[..., ArrayLike]) -> Weighting:
     """A user's `w(X)`, which is given the ratios that it names."""
-    return Weighting(function, required_after(1, function) & RATIOS)
+    return Weighting(partial(_call_own, function), required_after(1, function) & RATIOS)
+
+
+def _call_own(function: Callable[..., ArrayLike], X: FloatArray, **ratios: FloatArray) -> ArrayLike:
+    weights: ArrayLike = call_with_named(function, X.copy(), **ratios)  # it may write to its rows
+    return weights
 
 
 WEIGHTS = Registry("weighting", {}, _own, formula=f"{__name__}:from_formula")
