@@ -184,8 +184,9 @@ def _caption(
             else f"Each {unit} is at the {best} with the lowest mean {first}."
         )
     if "slope" in data:
-        margin = ", with their numerical errors" if roles.exact else ", with 95% intervals"
-        margin *= bool((data["slope_high"] - data["slope"] > 1e-9).any())
+        margin = ""
+        if (data["slope_high"] - data["slope"] > 1e-9).any():
+            margin = ", with their numerical errors" if roles.exact else ", with 95% intervals"
         sentences.append(f"The legends give least-squares slopes in logs{margin}.")
     if scaled := list(dict.fromkeys(data["y"][data["scale"] != 1])):
         names = ", ".join("the theory" if name == "reference" else words(name) for name in scaled)
@@ -250,14 +251,14 @@ def _notes(chart: Chart, placement: Arrangement) -> tuple[str, ...]:
     partial = sum(int(curve.flagged("missing").sum()) for curve in curves)
     inaccurate, dominated, heavy = map(total, ("inaccurate", "dominated", "heavy_tail"))
     reason = "no finite value" + (", or none that a log axis can show" * (plot.log != "none"))
-    effect = "may put the mean far beyond its band"
-    effect = "may leave the slope unbounded" if "slope" in plot.show else effect
+    of_slopes = "slope" in plot.show
+    effect = "leave the slope unbounded" if of_slopes else "put the mean far beyond its band"
     notes[:0] = [
         (undrawn, f"Not drawn: {counted(undrawn, 'point')} with {reason}."),
         (partial, f"Some replicates are missing at {counted(partial, 'point')}."),
         (inaccurate, f"The numbers are inaccurate at {counted(inaccurate, 'point')}."),
         (dominated, f"A few replicates dominate {counted(dominated, 'point')}."),
-        (heavy, f"At {counted(heavy, 'point')} a heavy tail {effect}."),
+        (heavy, f"At {counted(heavy, 'point')} a heavy tail may {effect}."),
         (gaps, f"At {counted(gaps, 'point')} the theory has {reason}."),
     ]
     return tuple(note for count, note in notes if count)
